@@ -1,0 +1,53 @@
+//! Benchmarks and crash runs for the `postrider` binary, all on loopback.
+//!
+//! Every run checks that the sink got each message exactly once, so a figure cannot come from
+//! skipped work. Machines are noisy: only ratios within one run mean much.
+
+mod content;
+mod crash;
+mod postfix;
+mod product;
+mod sink;
+mod smtp_client;
+mod speed;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(about)]
+struct Cli {
+    /// The binary to measure; the postrider beside this program unless given
+    #[arg(long, global = true)]
+    binary: Option<PathBuf>,
+    /// A PostgreSQL server on which databases may be made; SQLite unless given
+    #[arg(long, global = true)]
+    postgres: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure rates, beside a private Postfix and a client that stores nothing
+    Speed(speed::Options),
+    /// Kill the server again and again during a send, and compare the sink with its report
+    Crash(crash::Options),
+}
+
+// One thread, so that the sink and the clients leave as much of the machine as they can.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    let binary = match cli.binary {
+        Some(binary) => binary,
+        None => std::env::current_exe()?.with_file_name("postrider"),
+    };
+    anyhow::ensure!(binary.exists(), "there is no {}; run `cargo build --release --workspace`", binary.display());
+    let setup = product::Setup { binary, postgres: cli.postgres };
+    match cli.command {
+        Command::Speed(options) => speed::run(&setup, options).await,
+        Command::Crash(options) => crash::run(&setup, options).await,
+    }
+}

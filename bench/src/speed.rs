@@ -1,0 +1,115 @@
+//! Rates from the first call until the sink has the last message, as one table.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::postfix::Postfix;
+use crate::product::{Installation, Node, Setup};
+use crate::sink::Sink;
+use crate::{content, smtp_client};
+
+/// How long a provider at a distance makes each reply wait.
+const FAR: Duration = Duration::from_millis(20);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the rows whose names have one of these words
+    only: Vec<String>,
+    /// Leave Postfix out, and with it the ratios
+    #[arg(long)]
+    no_postfix: bool,
+    /// Multiplies the number of messages in each row
+    #[arg(long, default_value = "1")]
+    scale: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Load {
+    bytes: usize,
+    delay: Duration,
+}
+
+#[derive(Clone, Copy)]
+enum Work {
+    /// Shows what the sink can take.
+    Bare,
+    Issue,
+}
+
+const LARGE: Load = Load { bytes: 30_000, delay: Duration::ZERO };
+const LARGE_FAR: Load = Load { delay: FAR, ..LARGE };
+
+const ROWS: &[(&str, Work, Load, usize)] = &[
+    ("a client that stores nothing, 30 KB", Work::Bare, LARGE, 50_000),
+    ("an issue, 30 KB", Work::Issue, LARGE, 100_000),
+    ("an issue, 30 KB, to a relay 20 ms away", Work::Issue, LARGE_FAR, 10_000),
+];
+
+struct Measured {
+    rate: f64,
+    kilobytes: f64,
+    /// The server's time for each message, and its peak megabytes.
+    cost: Option<(Duration, f64)>,
+}
+
+pub async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
+    println!("| work | KB each | a second | Postfix | ratio | CPU each | peak memory |\n|---|---|---|---|---|---|---|");
+    let mut yardsticks: Vec<(Load, f64)> = Vec::new();
+    for &(name, work, load, count) in ROWS {
+        if !options.only.is_empty() && !options.only.iter().any(|word| name.contains(word)) {
+            continue;
+        }
+        if !options.no_postfix && yardsticks.iter().all(|(known, _)| *known != load) {
+            yardsticks.push((load, postfix(load).await?.rate));
+        }
+        let count = (count as f64 * options.scale) as usize;
+        let sink = Sink::start(load.delay).await?;
+        let Measured { rate, kilobytes, cost } = match work {
+            Work::Bare => measure(&sink, count, None, smtp_client::feed(sink.address, count, load.bytes, None)).await?,
+            Work::Issue => issue(setup, &sink, count, load).await?,
+        };
+        let yardstick = yardsticks.iter().find(|(known, _)| *known == load);
+        let ratio = yardstick.map_or(" | ".into(), |(_, postfix)| format!("{postfix:.0} | {:.1} x", rate / postfix));
+        let cost = cost.map_or(" | ".into(), |(cpu, peak)| format!("{} µs | {peak:.0} MB", cpu.as_micros()));
+        println!("| {name} | {kilobytes:.1} | {rate:.0} | {ratio} | {cost} |");
+    }
+    Ok(())
+}
+
+/// Times `start` and all that follows from it, until the sink has `count` messages, one each.
+async fn measure(
+    sink: &Sink,
+    count: usize,
+    node: Option<&Node>,
+    start: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<Measured> {
+    let cpu_before = node.map(Node::cpu).transpose()?.unwrap_or_default();
+    let began = Instant::now();
+    start.await?;
+    let took = sink.reach(count).await? - began;
+    sink.check_once_each(count)?;
+    let cost =
+        node.map(|node| anyhow::Ok(((node.cpu()? - cpu_before) / count as u32, node.peak_megabytes()?))).transpose()?;
+    Ok(Measured {
+        rate: count as f64 / took.as_secs_f64(),
+        kilobytes: sink.tally().bytes as f64 / count as f64 / 1000.0,
+        cost,
+    })
+}
+
+async fn postfix(load: Load) -> anyhow::Result<Measured> {
+    let sink = Sink::start(load.delay).await?;
+    let postfix = Postfix::start(sink.address)?;
+    let count = if load.delay.is_zero() { 5000 } else { 3000 };
+    measure(&sink, count, None, smtp_client::feed(postfix.address, count, load.bytes, None)).await
+}
+
+async fn issue(setup: &Setup, sink: &Sink, count: usize, load: Load) -> anyhow::Result<Measured> {
+    let installation = Installation::new(setup, &[]).await?;
+    let node = installation.serve().await?;
+    node.api.account(sink.url(), json!("unlimited")).await?;
+    let issue = node.api.draft(&node.api.newsletter(content::csv(count)).await?, load.bytes).await?;
+    measure(sink, count, Some(&node), async { node.api.post(&format!("{issue}/send"), json!({})).await.map(drop) })
+        .await
+}

@@ -1,0 +1,66 @@
+//! What every part of the server shares.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+
+use crate::clock::{Clock, Timestamp};
+use crate::secrets::Secrets;
+use crate::settings::Settings;
+use crate::store::{Store, sql};
+
+/// A handle that is cheap to clone.
+#[derive(Clone)]
+pub struct App(Arc<Parts>);
+
+pub struct Parts {
+    pub settings: Settings,
+    pub clock: Clock,
+    pub store: Store,
+    pub secrets: Secrets,
+}
+
+impl App {
+    /// Opens the data folder and the database, making either if it is not there yet.
+    pub async fn open(settings: Settings, clock: Clock) -> anyhow::Result<Self> {
+        if settings.database_url.is_none() || settings.secret_key.is_none() {
+            let mut folder = std::fs::DirBuilder::new();
+            #[cfg(unix)]
+            std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+            let made = folder.recursive(true).create(&settings.data_dir);
+            made.with_context(|| format!("cannot make the data folder {}", settings.data_dir.display()))?;
+        }
+        let secrets = Secrets::load(&settings)?;
+        let store = Store::open(&settings).await?;
+        check_key(&store, &secrets).await?;
+        Ok(Self(Arc::new(Parts { settings, clock, store, secrets })))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+}
+
+impl std::ops::Deref for App {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+/// With another key, no credential would open and no link in a sent mail would work.
+async fn check_key(store: &Store, secrets: &Secrets) -> anyhow::Result<()> {
+    let tx = store.write().await?;
+    let ours = secrets.fingerprint();
+    sql!(tx, "INSERT INTO installation SELECT {ours} WHERE NOT EXISTS (SELECT 1 FROM installation)", ours)
+        .run()
+        .await?;
+    let stored: String = sql!(tx, "SELECT key_fingerprint FROM installation").value().await?;
+    ensure!(
+        stored == ours,
+        "this database was made with another secret key: set POSTRIDER_SECRET_KEY to that key, \
+         or put its secret.key back in the data folder"
+    );
+    Ok(tx.commit().await?)
+}

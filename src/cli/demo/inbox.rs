@@ -1,0 +1,96 @@
+//! The demo's mail provider: an SMTP server on loopback, and pages to read what it got.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse};
+use axum::routing::get;
+use mail_parser::MessageParser;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::mail::Address;
+use crate::smtp_in::{self, Desk, Mail, Options, Reply};
+
+/// Mailboxes whose names start with this do not exist.
+pub const DEAD: &str = "gone";
+const KEPT: usize = 2000;
+
+pub struct Inbox {
+    pub smtp: SocketAddr,
+    pub web: SocketAddr,
+}
+
+struct Received {
+    number: usize,
+    to: String,
+    subject: String,
+    html: String,
+}
+
+/// The newest mail first.
+#[derive(Clone, Default)]
+struct Tray(Arc<Mutex<VecDeque<Received>>>);
+
+impl Inbox {
+    pub async fn start() -> std::io::Result<Self> {
+        let (smtp, web) = (TcpListener::bind("127.0.0.1:0").await?, TcpListener::bind("127.0.0.1:0").await?);
+        let inbox = Self { smtp: smtp.local_addr()?, web: web.local_addr()? };
+        let tray = Tray::default();
+        let options = Options { name: "inbox.localhost".into(), tls: None, max_bytes: 50 << 20, max_recipients: 100 };
+        tokio::spawn(smtp_in::serve(smtp, options, tray.clone(), CancellationToken::new()));
+        let pages = Router::new().route("/", get(list)).route("/{number}", get(read)).with_state(tray);
+        tokio::spawn(axum::serve(web, pages).into_future());
+        Ok(inbox)
+    }
+}
+
+#[async_trait::async_trait]
+impl Desk for Tray {
+    type Client = ();
+
+    async fn log_in(&self, _password: &str) -> Result<(), Reply> {
+        Ok(())
+    }
+
+    async fn check_recipient(&self, _: Option<&()>, _: Option<&Address>, to: &Address) -> Result<(), Reply> {
+        if to.as_str().starts_with(DEAD) { Err(format!("550 5.1.1 <{to}>: no such mailbox")) } else { Ok(()) }
+    }
+
+    async fn take(&self, _: Option<&()>, mail: Mail) -> Result<String, Reply> {
+        let message = MessageParser::default().parse(&mail.bytes).ok_or("554 5.6.0 That is not a message")?;
+        let mut tray = self.0.lock();
+        let number = tray.front().map_or(1, |newest| newest.number + 1);
+        tray.push_front(Received {
+            number,
+            to: mail.to.iter().map(Address::as_str).collect::<Vec<_>>().join(", "),
+            subject: message.subject().unwrap_or_default().into(),
+            html: message.body_html(0).unwrap_or_default().into(),
+        });
+        tray.truncate(KEPT);
+        Ok(format!("Kept as {number}"))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "demo/inbox.html")]
+struct ListPage<'a> {
+    tray: &'a VecDeque<Received>,
+}
+
+async fn list(State(tray): State<Tray>) -> Html<String> {
+    Html(ListPage { tray: &tray.0.lock() }.to_string())
+}
+
+async fn read(State(tray): State<Tray>, Path(number): Path<usize>) -> Result<impl IntoResponse, StatusCode> {
+    let html = tray.0.lock().iter().find(|mail| mail.number == number).ok_or(StatusCode::NOT_FOUND)?.html.clone();
+    // As in a mail client, links open in a new tab and scripts do not run.
+    let sandbox = [(header::CONTENT_SECURITY_POLICY, "sandbox allow-popups allow-popups-to-escape-sandbox")];
+    Ok((sandbox, Html(html + "<base target=_blank>")))
+}

@@ -1,0 +1,110 @@
+//! `postrider send`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+
+use super::client::{Client, Connection, listed, number, progress_bar};
+use crate::clock::Timestamp;
+
+#[derive(clap::Args)]
+pub struct Send {
+    /// The issue: a Markdown file, or HTML if its name ends in .html or .htm
+    #[arg(required_unless_present = "issue", requires_all = ["newsletter", "subject"])]
+    file: Option<PathBuf>,
+    /// The newsletter's name or id
+    #[arg(long)]
+    newsletter: Option<String>,
+    /// The subject, which may have merge tags
+    #[arg(long)]
+    subject: Option<String>,
+    /// Instead of a file, an issue that exists: send it, resume it, or follow it
+    #[arg(long, conflicts_with_all = ["file", "newsletter", "subject"])]
+    issue: Option<i64>,
+    /// Send at this time, such as 2027-03-28T09:00:00+02:00
+    #[arg(long)]
+    at: Option<Timestamp>,
+    /// Return once the send has started
+    #[arg(long)]
+    no_wait: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Send {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = Client::new(self.connection)?;
+        let mut issue = match (self.issue, &self.file, &self.newsletter) {
+            (Some(id), ..) => client.get(&format!("/issues/{id}")).await?,
+            (_, Some(file), Some(newsletter)) => {
+                let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+                let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
+                anyhow::ensure!(!garbled, "{} is not UTF-8; save it as that", file.display());
+                let is_html = file
+                    .extension()
+                    .is_some_and(|ending| ending.eq_ignore_ascii_case("html") || ending.eq_ignore_ascii_case("htm"));
+                let id = client
+                    .find_newsletter(newsletter)
+                    .await?
+                    .with_context(|| format!("there is no newsletter {newsletter:?}"))?;
+                let body = json!({"subject": self.subject, if is_html { "html" } else { "markdown" }: text});
+                client.post(&format!("/newsletters/{id}/issues"), body).await?
+            }
+            _ => bail!("give a file with --newsletter and --subject, or --issue"),
+        };
+        let id = issue["id"].clone();
+        let press = match issue["status"].as_str() {
+            Some("draft" | "scheduled") => Some(("send", json!({"at": self.at}))),
+            Some("paused" | "partial" | "failed") => Some(("resume", json!({}))),
+            _ => None,
+        };
+        if let Some((button, body)) = press {
+            issue = client
+                .post(&format!("/issues/{id}/{button}"), body)
+                .await
+                .with_context(|| format!("cannot {button} issue {id}"))?;
+        }
+        if issue["status"] == "sending" && !self.no_wait {
+            eprintln!(
+                "Issue {id} is sending. It goes on in the server if you stop this; `--issue {id}` follows it again."
+            );
+            issue = follow(&client, &id).await?;
+        }
+        println!("{}", if self.json { issue.to_string() } else { describe(&issue) });
+        match issue["status"].as_str() {
+            Some("sent" | "sending" | "scheduled") => Ok(()),
+            _ => bail!("issue {id} has not reached everyone"),
+        }
+    }
+}
+
+pub async fn follow(client: &Client, id: &Value) -> anyhow::Result<Value> {
+    let bar = progress_bar("Sending", "{human_pos}/{human_len}, {eta} left")?;
+    let (path, mut last_reason) = (format!("/issues/{id}"), Value::Null);
+    let issue = client.follow(&path, |issue| {
+        let total = number(&issue["counts"]["total"]);
+        bar.set_length(total);
+        bar.set_position(total - number(&issue["counts"]["waiting"]));
+        let sending = issue["status"] == "sending";
+        if let Some(reason) = issue["reason"].as_str().filter(|_| sending && issue["reason"] != last_reason) {
+            bar.suspend(|| eprintln!("{reason}"));
+        }
+        last_reason = issue["reason"].clone();
+        !sending
+    });
+    issue.await.inspect(|_| bar.finish_and_clear())
+}
+
+pub fn describe(issue: &Value) -> String {
+    let text = |field: &str| issue[field].as_str().unwrap_or_default();
+    let counts = listed(&issue["counts"], &["sent", "failed", "unconfirmed", "skipped", "waiting"]);
+    match (text("status"), text("reason")) {
+        ("scheduled", _) => format!("Issue {} is scheduled for {}.", issue["id"], text("scheduled_at")),
+        (status, "") => format!("Issue {} is {status}: {counts}.", issue["id"]),
+        (status, reason) => format!("Issue {} is {status}: {counts}.\nReason: {reason}", issue["id"]),
+    }
+}

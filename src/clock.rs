@@ -1,0 +1,123 @@
+//! Instants, and the one clock that tells them.
+//!
+//! Everything that waits for a moment (a back-off, a schedule, a rate slot) asks [`Clock`], so a
+//! test can jump over the wait. Network timeouts are the exception: they measure a real peer.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tokio::sync::watch;
+
+/// An instant, as microseconds since 1970. It is stored as that integer, which sorts the same in
+/// both databases, and shown as RFC 3339.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, sqlx::Type, utoipa::ToSchema)]
+#[sqlx(transparent)]
+#[schema(value_type = String, format = DateTime)]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    pub fn micros(self) -> i64 {
+        self.0
+    }
+
+    pub fn seconds(self) -> i64 {
+        self.0.div_euclid(1_000_000)
+    }
+
+    /// The time from `earlier` to this instant, or zero if `earlier` is not earlier.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+fn micros(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(micros(duration)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(duration)))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let instant = jiff::Timestamp::from_microsecond(self.0).unwrap_or(jiff::Timestamp::MAX);
+        write!(f, "{instant:.3}")
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse::<jiff::Timestamp>() {
+            Ok(instant) => Ok(Self(instant.as_microsecond())),
+            Err(_) => Err(format!("{text:?} is not a time with an offset, such as 2027-03-28T09:00:00+02:00")),
+        }
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Cow::<str>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// The system's time, plus however far a test has moved it on. Clones share one time.
+#[derive(Debug, Clone, Default)]
+pub struct Clock {
+    ahead: Arc<watch::Sender<Duration>>,
+}
+
+impl Clock {
+    pub fn now(&self) -> Timestamp {
+        Timestamp(jiff::Timestamp::now().as_microsecond()) + *self.ahead.borrow()
+    }
+
+    /// Jumps forward, waking every sleeper whose moment has then come.
+    pub fn advance(&self, by: Duration) {
+        self.ahead.send_modify(|ahead| *ahead += by);
+    }
+
+    pub async fn sleep_until(&self, moment: Timestamp) {
+        let mut jumps = self.ahead.subscribe();
+        loop {
+            let left = moment.since(self.now());
+            if left.is_zero() {
+                return;
+            }
+            let _ = tokio::time::timeout(left, jumps.changed()).await;
+        }
+    }
+
+    pub async fn sleep(&self, duration: Duration) {
+        self.sleep_until(self.now() + duration).await;
+    }
+}
+
+/// `first`, doubled `times` times, but no more than `most`.
+pub fn doubled(first: Duration, times: i64, most: Duration) -> Duration {
+    first.saturating_mul(1 << times.clamp(0, 30)).min(most)
+}

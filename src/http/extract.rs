@@ -1,0 +1,138 @@
+//! Reads the parts of a request, with errors that name the field at fault.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use futures_util::{Stream, StreamExt, stream};
+use serde::de::DeserializeOwned;
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::tenancy::{Right, keys};
+
+/// Enough for an issue's 2 MB with every character escaped.
+const MAX_JSON: u64 = 13 << 20;
+/// How long a client may send nothing in the middle of a body.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The caller, if their API key has the right `R`. It is checked before any body is read.
+pub struct By<R>(pub R);
+
+impl<R: Right> FromRequestParts<App> for By<R> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let credentials =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let (_, key) =
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(Error::Unauthenticated)?;
+        R::of(keys::authenticate(app, key.trim()).await?).map(Self)
+    }
+}
+
+/// Parts of the path. One that cannot be an id names nothing that exists.
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, state)
+            .await
+            .ok()
+            .filter(|_| !parts.uri.path().contains("%00"));
+        path.map(|path| Self(path.0)).ok_or(Error::NotFound("page"))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        parse_form(parts.uri.query().unwrap_or_default().as_bytes()).map(Self)
+    }
+}
+
+pub fn parse_form<T: DeserializeOwned>(encoded: &[u8]) -> Result<T> {
+    let pairs = url::form_urlencoded::parse(encoded);
+    if let Some((name, _)) = pairs.clone().find(|(_, value)| value.contains('\0')) {
+        return Err(Error::invalid(name, "holds a NUL character"));
+    }
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+        .map_err(|error| invalid(error.path(), error.inner()))
+}
+
+/// A JSON body of at most `LIMIT` bytes, whatever its Content-Type. An empty one counts as `{}`.
+pub struct Json<T, const LIMIT: u64 = MAX_JSON>(pub T);
+
+impl<T: DeserializeOwned, S: Sync, const LIMIT: u64> FromRequest<S> for Json<T, LIMIT> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        parse_json(&whole_body(request, LIMIT).await?).map(Self)
+    }
+}
+
+pub async fn whole_body(request: Request, limit: u64) -> Result<Vec<u8>> {
+    let too_large = || Error::TooLarge(format!("the body of this request may have {} MB", limit >> 20));
+    let declared = declared_length(request.headers());
+    if declared > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(declared.min(1 << 20) as usize);
+    let mut chunks = std::pin::pin!(chunks(request.into_body()));
+    while let Some(chunk) = chunks.next().await {
+        bytes.extend_from_slice(&chunk?);
+        if bytes.len() as u64 > limit {
+            return Err(too_large());
+        }
+    }
+    Ok(bytes)
+}
+
+pub fn declared_length(headers: &HeaderMap) -> u64 {
+    headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0)
+}
+
+/// A body as it arrives.
+pub fn chunks(body: Body) -> impl Stream<Item = Result<Bytes>> {
+    stream::unfold(body.into_data_stream(), async |mut body| {
+        let chunk = match tokio::time::timeout(PATIENCE, body.next()).await {
+            Ok(chunk) => chunk?.map_err(|_| Error::Malformed("the body was cut off".into())),
+            Err(_) => Err(Error::Malformed("the body stopped arriving".into())),
+        };
+        Some((chunk, body))
+    })
+}
+
+pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let bytes = if bytes.trim_ascii().is_empty() { b"{}" } else { bytes };
+    // PostgreSQL cannot store a NUL, and the two databases must take the same input.
+    let is_escape = |at: usize| bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
+    if memchr::memmem::find_iter(bytes, br"\u0000").any(is_escape) {
+        return Err(Error::Malformed("the body holds a NUL character".into()));
+    }
+    // Keeping track of the path costs time, so it is done only to explain a failure.
+    serde_json::from_slice(bytes).map_err(|error| {
+        let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(bytes));
+        match traced.err().filter(|_| error.is_data()) {
+            Some(traced) => invalid(traced.path(), traced.inner()),
+            None => Error::Malformed(format!("the body is not valid JSON: {error}")),
+        }
+    })
+}
+
+fn invalid(path: &serde_path_to_error::Path, cause: impl ToString) -> Error {
+    let cause = cause.to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+    let parent = path.iter().next().map(|_| path.to_string());
+    match cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
+        Some(name) => Error::invalid(parent.map_or(name.into(), |parent| format!("{parent}.{name}")), "is missing"),
+        None => Error::invalid(parent.unwrap_or("body".into()), crate::text::shortened(cause, 500)),
+    }
+}

@@ -1,0 +1,202 @@
+//! Work that must happen later, whatever becomes of this process.
+//!
+//! A job is a row, written in the transaction that causes it. There is at most one for each kind
+//! and subject; scheduling it again moves it. One node at a time runs it, and at least once: a
+//! handler must be safe to repeat, and to stop at any `await`. One that fails or panics is tried
+//! again at growing intervals.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use crate::app::App;
+use crate::clock::{Timestamp, doubled};
+use crate::error::{Error, Result};
+use crate::ids::{AccountId, ImportId, IssueId};
+use crate::node::Node;
+use crate::store::{Fragment, Signal, Tx, sql};
+
+/// Jobs of one kind at once on a node, so that slow imports never keep a probe waiting.
+const AT_ONCE: usize = 4;
+const POLL: Duration = Duration::from_secs(1);
+const FREE: Fragment = Fragment("(holder IS NULL OR holder NOT IN (SELECT id FROM nodes))");
+
+macro_rules! jobs {
+    ($($(#[$doc:meta])* $name:ident($id:ident) = $kind:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Job {
+            $($(#[$doc])* $name($id),)*
+        }
+
+        impl Job {
+            const KINDS: &[(&str, fn(i64) -> Job)] = &[$(($kind, |id| Job::$name($id(id)))),*];
+
+            fn key(self) -> (&'static str, i64) {
+                match self {
+                    $(Job::$name(id) => ($kind, id.0),)*
+                }
+            }
+        }
+    };
+}
+
+jobs! {
+    /// See whether a paused account works again.
+    Probe(AccountId) = "probe",
+    /// Tell an account's owners that the provider refuses it.
+    AlertOwners(AccountId) = "alert_owners",
+    /// Press Send on a scheduled issue.
+    StartScheduled(IssueId) = "start_scheduled",
+    /// Render an issue, freeze its list and let the queue at it.
+    Launch(IssueId) = "launch",
+    Import(ImportId) = "import",
+}
+
+impl Job {
+    pub async fn schedule(self, tx: &Tx, due_at: Timestamp) -> Result<()> {
+        let (kind, subject) = self.key();
+        sql!(
+            tx,
+            "INSERT INTO jobs (kind, subject, due_at) VALUES ({kind}, {subject}, {due_at})
+             ON CONFLICT (kind, subject) DO UPDATE SET due_at = {due_at}, version = jobs.version + 1",
+            kind,
+            subject,
+            due_at,
+        )
+        .run()
+        .await?;
+        tx.signal(Signal::Jobs);
+        Ok(())
+    }
+}
+
+/// A job as this node took it.
+#[derive(Clone, Copy)]
+struct Taken {
+    job: Job,
+    version: i64,
+    failures: i64,
+}
+
+/// Runs due jobs with `handle` until this future is dropped, which also stops those under way.
+pub async fn run<F>(app: App, node: Node, handle: impl Fn(Job) -> F)
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    let mut tasks = JoinSet::new();
+    let mut running: HashMap<tokio::task::Id, Taken> = HashMap::new();
+    loop {
+        let mut wake_at = app.now() + POLL;
+        match take_due(&app, &node, &running, &mut wake_at).await {
+            Ok(due) => running.extend(due.into_iter().map(|taken| (tasks.spawn(handle(taken.job)).id(), taken))),
+            Err(error) => tracing::error!(%error, "cannot look for due jobs"),
+        }
+        tokio::select! {
+            () = app.store.signals.jobs.rung() => {}
+            () = app.clock.sleep_until(wake_at) => {}
+            Some(ended) = tasks.join_next_with_id() => {
+                let (task, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(Error::internal(panic))));
+                if let Some(taken) = running.remove(&task) {
+                    if let Err(error) = &result {
+                        tracing::error!(job = ?taken.job, %error, "a job failed and will be tried again");
+                    }
+                    // Left unrecorded, it still bears this node's id and is taken up again below.
+                    if let Err(error) = finish(&app, taken, result.is_ok()).await {
+                        tracing::error!(job = ?taken.job, %error, "cannot record the end of a job");
+                        app.clock.sleep(POLL).await;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Takes the jobs that are due and have room, and brings `wake_at` forward to the next that is not.
+async fn take_due(
+    app: &App,
+    node: &Node,
+    running: &HashMap<tokio::task::Id, Taken>,
+    wake_at: &mut Timestamp,
+) -> Result<Vec<Taken>> {
+    let (now, holder) = (app.now(), node.id());
+    let soon: Vec<(String, i64, Timestamp)> = sql!(
+        app.store,
+        "SELECT kind, subject, due_at FROM jobs
+         WHERE kind IN {kinds} AND due_at <= {until} AND ({FREE} OR holder = {holder}) ORDER BY due_at",
+        kinds = crate::store::Rows::new("kind TEXT", Job::KINDS.iter().map(|(kind, _)| (kind,))),
+        until = *wake_at,
+        FREE,
+        holder,
+    )
+    .all()
+    .await?;
+
+    let mut due = Vec::new();
+    for &(kind, job) in Job::KINDS {
+        let under_way = || running.values().map(|taken| taken.job).filter(|job| job.key().0 == kind);
+        let waiting = soon.iter().filter(|row| row.0 == kind && under_way().all(|other| other != job(row.1)));
+        for &(_, subject, due_at) in waiting.take(AT_ONCE.saturating_sub(under_way().count())) {
+            if due_at <= now {
+                due.push(job(subject));
+            } else {
+                *wake_at = due_at.min(*wake_at);
+            }
+        }
+    }
+    if due.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let tx = app.store.write().await?;
+    let mut taken = Vec::new();
+    for job in due {
+        let (kind, subject) = job.key();
+        let row = sql!(
+            tx,
+            "UPDATE jobs SET holder = {holder}
+             WHERE kind = {kind} AND subject = {subject} AND due_at <= {now} AND ({FREE} OR holder = {holder})
+             RETURNING version, failures",
+            holder,
+            kind,
+            subject,
+            now,
+            FREE,
+        );
+        taken.extend(row.optional().await?.map(|(version, failures)| Taken { job, version, failures }));
+    }
+    tx.commit().await?;
+    Ok(taken)
+}
+
+/// Deletes a job that succeeded, or puts off one that failed. One that was scheduled again while
+/// it ran has a new version, and is only released.
+async fn finish(app: &App, Taken { job, version, failures }: Taken, succeeded: bool) -> Result<()> {
+    let (kind, subject) = job.key();
+    let tx = app.store.write().await?;
+    if succeeded {
+        sql!(
+            tx,
+            "DELETE FROM jobs WHERE kind = {kind} AND subject = {subject} AND version = {version}",
+            kind,
+            subject,
+            version
+        )
+        .run()
+        .await?;
+    }
+    sql!(
+        tx,
+        "UPDATE jobs SET holder = NULL, failures = {failures},
+                         due_at = CASE WHEN version = {version} THEN {retry_at} ELSE due_at END
+         WHERE kind = {kind} AND subject = {subject}",
+        failures = if succeeded { 0 } else { failures + 1 },
+        retry_at = app.now() + doubled(POLL, failures, Duration::from_secs(300)),
+        version,
+        kind,
+        subject,
+    )
+    .run()
+    .await?;
+    tx.commit().await
+}

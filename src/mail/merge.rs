@@ -1,0 +1,150 @@
+//! Merge tags, and the markers that stand for them while a source is rendered.
+//!
+//! An issue is rendered once, so its tags can only be gaps: `{{ first_name }}`, perhaps with
+//! `| default("there")`. Anything else in braces is refused with its line. Each tag is swapped for
+//! a marker of letters and digits, which Markdown, the CSS inliner and the text converter all leave
+//! alone, and the finished text is cut at the markers.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::stencil::{Piece, Place, Slot, Stencil, Value};
+use crate::secrets::sha256;
+use crate::text::{one_line, shortened};
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is a constant")
+}
+
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?sx)
+          \{%\s*raw\s*%\} (?<raw>.*?) \{%\s*endraw\s*%\}
+        | \{\{ \s* (?:fields\.)? (?<name>\w+) \s*
+          (?: \| \s* default \s* \( \s* (?: "(?<double>[^"\n]*)" | '(?<single>[^'\n]*)' ) \s* \) \s* )? \}\}
+        | \{\{ | \{%"#,
+    )
+});
+
+/// The name under which a column or key is a merge field: `First Name` is `first_name`.
+pub fn field_name(label: &str) -> String {
+    let words = label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+/// The slots of one rendering, each known by its marker.
+pub struct Markers {
+    prefix: String,
+    marker: Regex,
+    /// Each with the line of its tag.
+    slots: Vec<(Slot, usize)>,
+}
+
+impl Markers {
+    /// Markers that do not occur in `source`, since they hold a piece of its hash.
+    pub fn new(source: &str) -> Self {
+        let prefix = format!("z{}n", &sha256(source)[..12]);
+        Self { marker: pattern(&format!("{prefix}([0-9]+)z")), prefix, slots: Vec::new() }
+    }
+
+    /// `source` with a marker for each tag.
+    pub fn mark(&mut self, source: &str) -> Result<String, String> {
+        let (mut marked, mut done, mut line) = (String::with_capacity(source.len()), 0, 1);
+        for tag in TAG.captures_iter(source) {
+            let whole = tag.get_match();
+            marked += &source[done..whole.start()];
+            line += source[done..whole.start()].matches('\n').count();
+            if let Some(raw) = tag.name("raw") {
+                marked += raw.as_str();
+            } else if let Some(name) = tag.name("name") {
+                let value = match field_name(name.as_str()) {
+                    name if name == "unsubscribe_url" => Value::UnsubscribeUrl,
+                    name => Value::Field(name),
+                };
+                let default = tag.name("double").or(tag.name("single")).map(|text| text.as_str().into());
+                marked += &self.add_at(Slot { value, place: Place::Html, default }, line);
+            } else {
+                return Err(refusal(&source[whole.start()..], line));
+            }
+            line += whole.as_str().matches('\n').count();
+            done = whole.end();
+        }
+        Ok(marked + &source[done..])
+    }
+
+    /// The marker of a new slot.
+    pub fn add(&mut self, value: Value) -> String {
+        self.add_at(Slot { value, place: Place::Html, default: None }, 0)
+    }
+
+    fn add_at(&mut self, slot: Slot, line: usize) -> String {
+        self.slots.push((slot, line));
+        format!("{}{}z", self.prefix, self.slots.len() - 1)
+    }
+
+    fn slot(&self, marker: &Captures<'_>) -> Option<&(Slot, usize)> {
+        self.slots.get(marker[1].parse::<usize>().ok()?)
+    }
+
+    /// Where the first marker in `text` starts.
+    pub fn find(&self, text: &str) -> Option<usize> {
+        self.marker.find(text).map(|marker| marker.start())
+    }
+
+    pub fn holds(&self, text: &str, value: &Value) -> bool {
+        self.marker.captures_iter(text).any(|marker| self.slot(&marker).is_some_and(|(slot, _)| slot.value == *value))
+    }
+
+    /// Refuses a tag in `text`, which is somewhere that no value could be made safe for.
+    pub fn forbid(&self, text: &str, place: &str) -> Result<(), String> {
+        match self.marker.captures(text).and_then(|marker| self.slot(&marker)) {
+            Some((_, line)) => Err(format!("line {line}: a merge tag cannot stand in {place}")),
+            None => Ok(()),
+        }
+    }
+
+    /// `url` with its markers swapped for ones that are escaped as parts of a URL.
+    pub fn within_url(&mut self, url: &str) -> String {
+        let pattern = self.marker.clone();
+        let swapped = pattern.replace_all(url, |marker: &Captures<'_>| match self.slot(marker).cloned() {
+            Some((slot, line)) => {
+                let place = if marker.get_match().start() == 0 { Place::UrlStart } else { Place::UrlPart };
+                self.add_at(Slot { place, ..slot }, line)
+            }
+            None => marker[0].into(),
+        });
+        swapped.into()
+    }
+
+    pub fn html_stencil(&self, html: &str) -> Stencil {
+        self.cut(html, |place| place)
+    }
+
+    pub fn plain_stencil(&self, text: &str) -> Stencil {
+        self.cut(text, |place| if place == Place::UrlPart { place } else { Place::Plain })
+    }
+
+    fn cut(&self, text: &str, place: impl Fn(Place) -> Place) -> Stencil {
+        let (mut pieces, mut done) = (Vec::new(), 0);
+        for marker in self.marker.captures_iter(text) {
+            if let Some((slot, _)) = self.slot(&marker) {
+                pieces.push(Piece::Text(text[done..marker.get_match().start()].into()));
+                pieces.push(Piece::Slot(Slot { place: place(slot.place), ..slot.clone() }));
+                done = marker.get_match().end();
+            }
+        }
+        pieces.push(Piece::Text(text[done..].into()));
+        Stencil(pieces)
+    }
+}
+
+fn refusal(rest: &str, line: usize) -> String {
+    let tag = rest.split_inclusive("}}").next().and_then(|tag| tag.split_inclusive("%}").next()).unwrap_or(rest);
+    format!(
+        "line {line}: `{}` is not a merge tag. An issue is rendered once for all readers, so write \
+         `{{{{ field }}}}` or `{{{{ field | default(\"text\") }}}}`, or put braces that are only text \
+         between `{{% raw %}}` and `{{% endraw %}}`",
+        one_line(&shortened(tag, 60)),
+    )
+}

@@ -1,0 +1,155 @@
+//! Renders an issue, once for all its readers.
+//!
+//! The same source and links always give the same rendition. Nothing is fetched or read from disk.
+
+use askama::Template;
+use pulldown_cmark::{Options, Parser};
+use serde::{Deserialize, Serialize};
+
+use super::links::Linker;
+use super::merge::Markers;
+use super::stencil::{Stencil, Value};
+use super::text::plain_text;
+use super::{css, nesting};
+use crate::error::{Error, Result};
+
+pub const MAX_SOURCE: usize = 2 * 1024 * 1024;
+/// Inlining copies a rule to every element that it matches, so a small source can grow without end.
+const MAX_RENDERED: usize = 8 * MAX_SOURCE;
+/// Room for the libraries' recursion at the greatest depth allowed, even in a debug build.
+const STACK: usize = 64 * 1024 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum Format {
+    Markdown,
+    Html,
+}
+
+impl Format {
+    /// The name of the field that holds such a source.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Markdown => "markdown",
+            Self::Html => "html",
+        }
+    }
+}
+
+#[derive(Clone, sqlx::FromRow)]
+pub struct Source {
+    /// The name of the newsletter.
+    pub title: String,
+    pub subject: String,
+    pub format: Format,
+    pub source: String,
+}
+
+/// What the URLs of the redirector and of the pixel start with. The reader's code follows each.
+pub struct Links {
+    pub click: String,
+    pub open: String,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rendition {
+    pub subject: Stencil,
+    pub html: Stencil,
+    pub text: Stencil,
+    /// Where each tracked link leads. The first has the number 1.
+    pub targets: Vec<Stencil>,
+}
+
+impl Rendition {
+    /// The merge fields that have no default to fall back on.
+    pub fn required_fields(&self) -> impl Iterator<Item = &str> {
+        [&self.subject, &self.html].into_iter().chain(&self.targets).flat_map(Stencil::required_fields)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "mail/issue.html")]
+struct Layout<'a> {
+    title: &'a str,
+    content: &'a str,
+    unsubscribe_url: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "mail/issue_footer.html")]
+struct Footer<'a> {
+    title: &'a str,
+    unsubscribe_url: &'a str,
+}
+
+/// Renders on a thread of its own. A fault in the source is an error that names its field and line.
+pub async fn render(source: Source, links: Links) -> Result<Rendition> {
+    if source.source.len() > MAX_SOURCE {
+        return Err(Error::TooLarge(format!("{}: the source of an issue may have 2 MB", source.format.field())));
+    }
+    let (done, result) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().name("render".into()).stack_size(STACK);
+    thread.spawn(move || done.send(render_now(&source, &links)).is_ok()).map_err(Error::internal)?;
+    result.await.map_err(Error::internal)?
+}
+
+fn render_now(source: &Source, links: &Links) -> Result<Rendition> {
+    let mut markers = Markers::new(&[&*source.title, &source.subject, &source.source].concat());
+    let subject = markers.mark(&source.subject).map_err(|cause| Error::invalid("subject", cause))?;
+    let subject = markers.plain_stencil(&subject);
+    body(source, links, &mut markers, subject).map_err(|cause| Error::invalid(source.format.field(), cause))
+}
+
+fn body(source: &Source, links: &Links, markers: &mut Markers, subject: Stencil) -> Result<Rendition, String> {
+    let marked = markers.mark(&source.source)?;
+    let unsubscribe_url = &markers.add(Value::UnsubscribeUrl);
+    let code = markers.add(Value::TrackingCode);
+    let title = &source.title;
+
+    let html = match source.format {
+        Format::Html => marked,
+        Format::Markdown => {
+            let mut content = String::new();
+            let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_FOOTNOTES;
+            pulldown_cmark::html::push_html(&mut content, Parser::new_ext(&marked, options));
+            Layout { title, content: &content, unsubscribe_url }.to_string()
+        }
+    };
+    nesting::check(&html)?;
+    let html = css::inline(&html, MAX_RENDERED)?;
+
+    let mut linker = Linker::new(markers, Some(format!("{}{code}/", links.click)));
+    let mut html = linker.rewrite(&html)?;
+    let targets = linker.into_targets();
+
+    // The text leaves out comments and the head, so a link that is in it is one that readers can see.
+    let mut text = plain_text(&html)?;
+    if !markers.holds(&text, &Value::UnsubscribeUrl) {
+        let footer = Footer { title, unsubscribe_url }.to_string();
+        text = format!("{text}\n{}", plain_text(&footer)?);
+        append_to_body(&mut html, &footer);
+    }
+    let pixel = format!("{}{code}", htmlize::escape_attribute(&links.open));
+    append_to_body(
+        &mut html,
+        &format!(r#"<img src="{pixel}" width="1" height="1" alt="" style="display:block;border:0">"#),
+    );
+
+    Ok(Rendition {
+        subject,
+        html: markers.html_stencil(&html),
+        text: markers.plain_stencil(&text),
+        targets: targets.iter().map(|target| markers.plain_stencil(target)).collect(),
+    })
+}
+
+fn append_to_body(html: &mut String, fragment: &str) {
+    html.insert_str(html.rfind("</body>").unwrap_or(html.len()), fragment);
+}
+
+/// The HTML and the text of a page that the server wrote itself, so that it has no tags to fill.
+pub fn finish(html: &str) -> Result<(String, String), String> {
+    let html = css::inline(html, MAX_RENDERED)?;
+    let text = plain_text(&html)?;
+    Ok((html, text))
+}

@@ -1,0 +1,99 @@
+//! Makes each reader's copy of an issue, from a rendition that is encoded once and kept for a day.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::codes::{Codes, Purpose};
+use super::reader::Reader;
+use crate::app::App;
+use crate::clock::Timestamp;
+use crate::error::{Error, Result};
+use crate::ids::{IssueId, LaneId, SubscriberId};
+use crate::mail::{Body, Letter, Mailbox, Rendition, Stencil};
+use crate::queue::{Lane, Picked};
+use crate::store::sql;
+use crate::transport::{Envelope, Outgoing};
+
+const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+/// Beyond this many bytes, the editions that were loaded first make room.
+const ROOM: usize = 32 * 1024 * 1024;
+
+struct Edition {
+    issue: IssueId,
+    from: Mailbox,
+    subject: Stencil,
+    text: Body,
+    html: Body,
+}
+
+/// A lane, and which time it was opened: the sender can change in between.
+type Key = (LaneId, i64);
+type Slot = (Timestamp, Arc<OnceCell<Edition>>);
+
+pub struct Editions {
+    app: App,
+    base: String,
+    cache: Mutex<HashMap<Key, Slot>>,
+}
+
+impl Editions {
+    pub fn new(app: App) -> Self {
+        Self { base: app.settings.public_base(), app, cache: Mutex::default() }
+    }
+
+    pub async fn compose(&self, lane: &Lane, delivery: &Picked, subscriber: SubscriberId) -> Result<Outgoing> {
+        let cell = self.cell((lane.id, lane.openings));
+        let edition = cell.get_or_try_init(|| self.load(lane.id)).await?;
+
+        let codes = Codes::new(&self.app.secrets, edition.issue, subscriber);
+        let (email, name) = (&delivery.email, delivery.name.as_deref());
+        let reader = Reader::new(email.as_str(), name, delivery.fields.as_deref(), &codes, &self.base);
+        let letter = Letter {
+            from: &edition.from,
+            to: &[Mailbox { name: delivery.name.clone(), address: email.clone() }],
+            subject: &edition.subject.fill(&reader),
+            date: self.app.now(),
+            id: &codes.code(Purpose::MessageId),
+            unsubscribe_url: Some(&reader.unsubscribe_url),
+            automatic: false,
+            text: &edition.text,
+            html: Some(&edition.html),
+        };
+        let envelope = Envelope { from: edition.from.address.clone(), to: email.clone() };
+        Ok(Outgoing { bytes: letter.compose(&reader), envelope })
+    }
+
+    fn cell(&self, key: Key) -> Arc<OnceCell<Edition>> {
+        let mut cache = self.cache.lock();
+        if let Some((_, cell)) = cache.get(&key) {
+            return cell.clone();
+        }
+        let now = self.app.now();
+        let mut newest_first: Vec<_> =
+            cache.drain().filter(|(_, (loaded_at, _))| now.since(*loaded_at) < KEPT_FOR).collect();
+        newest_first.sort_by_key(|(_, (loaded_at, _))| std::cmp::Reverse(*loaded_at));
+        let mut size = 0;
+        cache.extend(newest_first.into_iter().take_while(|(_, (_, cell))| {
+            size += cell.get().map_or(0, |edition| edition.text.size() + edition.html.size());
+            size <= ROOM
+        }));
+        cache.entry(key).or_insert((now, Arc::default())).1.clone()
+    }
+
+    async fn load(&self, lane: LaneId) -> Result<Edition> {
+        let (issue, sender, json): (IssueId, String, String) = sql!(
+            self.app.store,
+            "SELECT i.id, i.sender, b.rendition FROM issues i JOIN issue_bodies b ON b.issue_id = i.id WHERE i.lane_id = {lane}",
+            lane,
+        )
+        .one("issue")
+        .await?;
+        let Rendition { subject, html, text, .. } = serde_json::from_str(&json).map_err(Error::internal)?;
+        let from = sender.parse().map_err(|cause| Error::invalid("from", cause))?;
+        Ok(Edition { issue, from, subject, text: text.into(), html: html.into() })
+    }
+}

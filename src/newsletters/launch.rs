@@ -1,0 +1,98 @@
+//! Gets a claimed issue ready for the queue: renders it, freezes its list, and opens its lane.
+//!
+//! Each step stores its progress, so the job can be stopped anywhere and run again. The lane stays
+//! closed until the last row is written: nothing is claimed or closed out on half a list.
+
+use super::issues::{self, IssueRow, IssueStatus};
+use crate::app::App;
+use crate::clock::Timestamp;
+use crate::error::{Error, Result};
+use crate::ids::{IssueId, LaneId, NewsletterId, SubscriberId};
+use crate::queue::rows::{self, CHUNK, Readers};
+use crate::queue::{Lane, Status, probe_soon};
+use crate::store::{Rows, Signal, sql};
+
+pub async fn run(app: &App, id: IssueId) -> Result<()> {
+    let Some(lane) = IssueRow::any(&app.store, id).await?.lane_id else { return Ok(()) };
+    let rendered = store_rendition(app, id).await;
+    while freeze_chunk(app, id, lane).await? {}
+    loop {
+        let tx = app.store.write().await?;
+        if IssueRow::any(&tx, id).await?.status != IssueStatus::Sending {
+            return Ok(());
+        }
+        match rendered {
+            Err(error @ Error::Database(_)) => return Err(error),
+            Err(error) => Lane::halt(&tx, lane, &format!("it cannot be rendered: {error}")).await?,
+            // On resuming, those who were put off get their attempts anew.
+            Ok(()) if rows::revive(&tx, lane, Status::WaitingForNextAttempt, app.now()).await? => {
+                tx.commit().await?;
+                continue;
+            }
+            Ok(()) => {
+                Lane::set_open(&tx, lane, true).await?;
+                probe_soon(&tx, lane, app.now()).await?;
+            }
+        }
+        return tx.commit().await;
+    }
+}
+
+/// The rendition is stored, so every node and every later version sends the same bytes.
+async fn store_rendition(app: &App, id: IssueId) -> Result<()> {
+    if sql!(app.store, "SELECT rendition IS NOT NULL FROM issue_bodies WHERE issue_id = {id}", id).value().await? {
+        return Ok(());
+    }
+    let mut rendition = issues::render(app, issues::load_source(&app.store, id).await?).await?;
+    let targets = std::mem::take(&mut rendition.targets);
+    let targets: Vec<_> =
+        targets.iter().map(serde_json::to_string).collect::<Result<_, _>>().map_err(Error::internal)?;
+    let json = serde_json::to_string(&rendition).map_err(Error::internal)?;
+
+    let tx = app.store.write().await?;
+    if sql!(tx, "UPDATE issue_bodies SET rendition = {json} WHERE issue_id = {id} AND rendition IS NULL", json, id)
+        .run()
+        .await?
+        > 0
+    {
+        let links = Rows::new("number BIGINT, target TEXT", (1..).zip(targets));
+        sql!(tx, "INSERT INTO links SELECT {id}, number, target FROM {links} AS r", id, links).run().await?;
+    }
+    tx.commit().await
+}
+
+/// Writes the deliveries of the next stretch of subscribers, and says whether there was one.
+async fn freeze_chunk(app: &App, id: IssueId, lane: LaneId) -> Result<bool> {
+    let tx = app.store.write().await?;
+    let progress = sql!(
+        tx,
+        "SELECT newsletter_id, started_at, frozen_to, frozen_count FROM issues WHERE id = {id} AND NOT frozen",
+        id
+    );
+    let Some((newsletter, cut_off, after, earlier)) =
+        progress.optional::<(NewsletterId, Timestamp, SubscriberId, i64)>().await?
+    else {
+        return Ok(false);
+    };
+    let up_to = sql!(
+        tx,
+        "SELECT MAX(id) FROM (SELECT id FROM subscribers WHERE newsletter_id = {newsletter} AND id > {after} ORDER BY id LIMIT {CHUNK}) AS chunk",
+        newsletter,
+        after,
+        CHUNK,
+    );
+    let up_to: Option<SubscriberId> = up_to.value().await?;
+    if let Some(up_to) = up_to {
+        let readers =
+            Readers { newsletter, after, up_to, cut_off, earlier, batch_size: app.settings.batch_size.into() };
+        let count = earlier + rows::add_readers(&tx, lane, readers, app.now()).await?;
+        sql!(tx, "UPDATE issues SET frozen_to = {up_to}, frozen_count = {count} WHERE id = {id}", up_to, count, id)
+            .run()
+            .await?;
+    } else {
+        sql!(tx, "UPDATE issues SET frozen = TRUE WHERE id = {id}", id).run().await?;
+        tx.signal(Signal::Settled);
+    }
+    tx.commit().await?;
+    Ok(up_to.is_some())
+}

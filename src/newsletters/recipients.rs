@@ -1,0 +1,97 @@
+//! The frozen list of an issue, reader by reader.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::issues::IssueRow;
+use crate::error::Result;
+use crate::ids::{DeliveryId, IssueId, SubscriberId};
+use crate::mail::Address;
+use crate::page::{Page, Paging};
+use crate::queue::Status;
+use crate::queue::report::{self, Attempt};
+use crate::store::{When, sql};
+use crate::tenancy::Viewer;
+
+#[derive(Serialize, sqlx::FromRow, ToSchema)]
+pub struct IssueRecipient {
+    #[serde(skip)]
+    id: DeliveryId,
+    pub subscriber_id: SubscriberId,
+    pub email: Address,
+    pub status: Status,
+    /// Why it has that status: the provider's last words, or ours.
+    pub note: Option<String>,
+    #[sqlx(skip)]
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RecipientFilter {
+    /// A delivery's status, or one of the groups `failed`, `skipped` and `waiting` in an issue's counts.
+    #[param(value_type = Option<String>)]
+    pub status: Option<Group>,
+    pub email: Option<Address>,
+}
+
+/// The statuses that a filter stands for.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Group(Vec<Status>);
+
+impl TryFrom<String> for Group {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        use Status::*;
+        Ok(Self(match name.as_str() {
+            "failed" => vec![PreparingError, SendingError, Undeliverable],
+            "skipped" => vec![Skipped, Cancelled, Expired],
+            "waiting" => vec![InQueue, NotReadyToQueue, WaitingForNextAttempt, Sending],
+            _ => vec![serde_json::from_value(name.into()).map_err(|error| error.to_string())?],
+        }))
+    }
+}
+
+pub async fn list(by: &Viewer, id: IssueId, filter: RecipientFilter, paging: &Paging) -> Result<Page<IssueRecipient>> {
+    let issue = IssueRow::load(by, &by.store, id).await?;
+    let mut reader = None;
+    if let Some(email) = &filter.email {
+        let found = sql!(
+            by.store,
+            "SELECT d.id FROM subscribers s JOIN deliveries d ON d.lane_id = {lane} AND d.subscriber_id = s.id
+             WHERE s.newsletter_id = {newsletter} AND s.email_key = {key}",
+            lane = issue.lane_id,
+            newsletter = issue.newsletter_id,
+            key = email.key(),
+        );
+        reader = Some(found.column().await?.pop().unwrap_or(DeliveryId(0)));
+    }
+    // The index is by status, so each status is read in order by itself and the pages are merged.
+    let mut rows: Vec<IssueRecipient> = Vec::new();
+    for status in filter.status.map_or(Status::ALL.to_vec(), |group| group.0) {
+        let found = sql!(
+            by.store,
+            "SELECT id, subscriber_id, email, status, note FROM deliveries
+             WHERE lane_id = {lane} AND status = {status} AND id > {after} AND {reader} ORDER BY id LIMIT {limit}",
+            lane = issue.lane_id,
+            status,
+            after = paging.after(),
+            reader = When("id = ?", reader),
+            limit = paging.fetch()?,
+        );
+        rows.extend(found.all().await?);
+    }
+    rows.sort_by_key(|row| row.id);
+    rows.dedup_by_key(|row| row.id);
+    rows.truncate(paging.fetch()? as usize);
+
+    let mut page = paging.page(rows, |row| row.id.0);
+    let mut attempts = report::attempts(&by.store, page.data.iter().map(|row| row.id)).await?;
+    for row in &mut page.data {
+        row.attempts = attempts.remove(&row.id).unwrap_or_default();
+        row.note = row.note.take().or(row.attempts.last().map(|attempt| attempt.reply.clone()));
+    }
+    Ok(page)
+}

@@ -1,0 +1,151 @@
+//! Keeps the board supplied from the database: with lanes, their next deliveries, and rate slots.
+//!
+//! A commit wakes it at once. It also reads everything afresh each second, which is the safety net
+//! for a signal that was lost, and how it notices a quota that has room again.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::board::Wants;
+use super::delivery::Delivery;
+use super::lanes::Lane;
+use super::pick::pick;
+use super::{Shared, pace, quota, rows};
+use crate::clock::Timestamp;
+use crate::error::Result;
+use crate::ids::LaneId;
+use crate::store::Signal;
+use crate::tenancy::accounts::Account;
+
+const POLL: Duration = Duration::from_secs(1);
+/// Lanes filled in one transaction, so that it stays short when a thousand are waiting.
+const PICKS_AT_ONCE: usize = 50;
+
+struct Feeder {
+    shared: Arc<Shared>,
+    next_poll: Timestamp,
+    next_due: Option<Timestamp>,
+}
+
+pub async fn run(shared: Arc<Shared>) {
+    let mut feeder = Feeder { shared: shared.clone(), next_poll: Timestamp::default(), next_due: None };
+    let app = &shared.app;
+    loop {
+        match feeder.round().await {
+            Ok(wake_at) => tokio::select! {
+                () = app.store.signals.queue.rung() => {}
+                () = shared.wake_feeder.notified() => {}
+                () = app.clock.sleep_until(wake_at) => {}
+            },
+            Err(error) => {
+                tracing::error!(%error, "cannot read the queue");
+                feeder.next_poll = Timestamp::default();
+                tokio::time::sleep(POLL).await;
+            }
+        }
+    }
+}
+
+impl Feeder {
+    /// Does what there is to do, and says when there will be more.
+    async fn round(&mut self) -> Result<Timestamp> {
+        let shared = self.shared.clone();
+        let app = &shared.app;
+        let signals = app.store.signals.queue.take();
+        let out_of_date = std::mem::take(&mut shared.board.lock().out_of_date);
+        let afresh = out_of_date || signals.contains(&Signal::Queue) || app.now() >= self.next_poll;
+
+        if afresh || signals.contains(&Signal::Due) {
+            self.next_due = rows::next_due(&app.store).await?;
+        }
+        if self.next_due.is_some_and(|due| due <= app.now()) {
+            let tx = app.store.write().await?;
+            rows::advance(&tx, app.now()).await?;
+            self.next_due = rows::next_due(&tx).await?;
+            tx.commit().await?;
+        }
+        if afresh {
+            self.next_poll = app.now() + POLL;
+            self.load(None).await?;
+        } else {
+            let unknown = self.mark_lanes(signals);
+            if !unknown.is_empty() {
+                self.load(Some(&unknown)).await?;
+            }
+        }
+
+        let wants = shared.board.lock().wants(app.now());
+        if wants.picks.is_empty() && wants.bookings.is_empty() {
+            return Ok([wants.later, self.next_due].into_iter().flatten().fold(self.next_poll, Timestamp::min));
+        }
+        self.fetch(wants).await?;
+        Ok(app.now())
+    }
+
+    /// Notes which lanes have new deliveries, and returns those that the board does not know.
+    fn mark_lanes(&self, signals: HashSet<Signal>) -> Vec<LaneId> {
+        let mut board = self.shared.board.lock();
+        let lanes =
+            signals.into_iter().filter_map(|signal| if let Signal::Lane(lane) = signal { Some(lane) } else { None });
+        lanes.filter(|lane| board.line(*lane).map(|line| line.more = true).is_none()).collect()
+    }
+
+    /// Reads the lanes that can send: those `among` some, or all, which then replace the board's.
+    async fn load(&self, among: Option<&[LaneId]>) -> Result<()> {
+        let Shared { app, board, .. } = &*self.shared;
+        let mut lanes = Vec::new();
+        for lane in Lane::runnable(&app.store, among).await? {
+            if quota::left(&app.store, &lane, app.now()).await? > 0 {
+                lanes.push(lane);
+            }
+        }
+        let accounts = Account::load(app, lanes.iter().map(|lane| lane.account_id).collect::<HashSet<_>>()).await?;
+        let mut board = board.lock();
+        if among.is_none() {
+            board
+                .keep_only(&lanes, app.now())
+                .into_iter()
+                .for_each(|stale| drop(self.shared.tasks.spawn(stale.close())));
+        }
+        board.add(lanes, accounts);
+        self.shared.wake_dispatcher.notify_one();
+        Ok(())
+    }
+
+    async fn fetch(&self, mut wants: Wants) -> Result<()> {
+        let Shared { app, node, board, ledger, .. } = &*self.shared;
+        let holder = node.id();
+        wants.picks.sort_by_key(|(lane, _)| std::cmp::Reverse(lane.priority.min(0)));
+        wants.picks.truncate(PICKS_AT_ONCE);
+
+        let tx = app.store.write().await?;
+        let (mut picks, mut bookings) = (Vec::new(), Vec::new());
+        for (lane, count) in wants.picks {
+            picks.push((pick(&tx, &lane, count, holder, app.now()).await?, lane));
+        }
+        for (account, gap) in wants.bookings {
+            bookings.push((pace::book(&tx, account, gap, app.now()).await?, account));
+        }
+        tx.commit().await?;
+
+        let mut board = board.lock();
+        for (pick, lane) in picks {
+            let deliveries = pick.rows.into_iter().map(|row| Delivery::new(row, lane.clone(), holder, ledger.clone()));
+            match board.line(lane.id) {
+                Some(line) => {
+                    line.extend(deliveries, app.now());
+                    line.more = pick.more;
+                }
+                None => deliveries.for_each(drop),
+            }
+        }
+        for (booking, account) in bookings {
+            if let Some(outlet) = board.outlet(account) {
+                outlet.pace.add(booking);
+            }
+        }
+        self.shared.wake_dispatcher.notify_one();
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Pauses an account that does not work, and finds out when it does again.
+//!
+//! Pausing is kept apart from slowing: a throttled account is alive. While an account is paused its
+//! mail only waits. A job, and so one node, probes it with a message of its own, because a provider
+//! that greets may still refuse, and no real mail should be spent on finding that out.
+
+use std::time::Duration;
+
+use super::Shared;
+use super::lanes::{Lane, LaneKind, ROUTE};
+use super::pick::peek;
+use crate::app::App;
+use crate::clock::{Timestamp, doubled};
+use crate::error::Result;
+use crate::ids::{AccountId, LaneId, OrganisationId};
+use crate::jobs::Job;
+use crate::mail::{Address, Body, Letter, Mailbox, NoValues, Stencil};
+use crate::secrets::token;
+use crate::store::{Signal, Tx, sql};
+use crate::tenancy::accounts::{Account, PauseKind};
+use crate::tenancy::members::owners;
+use crate::transport::{Answer, Envelope, Outgoing, Session, Verdict};
+
+const LONGEST_GAP: Duration = Duration::from_secs(60);
+/// An account that fails again within this time of resuming is flapping, and keeps its long gaps.
+const STEADY: Duration = Duration::from_secs(120);
+
+pub struct Pause {
+    pub account: AccountId,
+    /// A failure of the account as it was before an edit or a probe says nothing about it now.
+    pub revision: i64,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub last_sender: Option<Address>,
+}
+
+pub async fn pause(app: &App, tx: &Tx, pause: &Pause) -> Result<()> {
+    let Pause { account, revision, verdict, reason, last_sender } = pause;
+    let now = app.now();
+    let before = sql!(
+        tx,
+        "SELECT organisation_id, pause, probes, resumed_at FROM accounts WHERE id = {account} AND revision = {revision}",
+        account,
+        revision
+    );
+    let Some((owner, was, probes, resumed_at)) =
+        before.optional::<(OrganisationId, Option<PauseKind>, i64, Timestamp)>().await?
+    else {
+        return Ok(());
+    };
+    let probes = if was.is_none() && now.since(resumed_at) > STEADY { 0 } else { probes };
+    let kind = match verdict {
+        Verdict::AccountFault => PauseKind::Refused,
+        Verdict::OverQuota => PauseKind::OverQuota,
+        _ => PauseKind::Unreachable,
+    };
+    sql!(
+        tx,
+        "UPDATE accounts SET pause = {kind}, reason = {reason}, probes = {probes} + 1, revision = revision + 1,
+                             last_sender = COALESCE({last_sender}, last_sender)
+         WHERE id = {account}",
+        kind,
+        reason,
+        probes,
+        last_sender,
+        account,
+    )
+    .run()
+    .await?;
+    if was != Some(kind) {
+        tracing::warn!(%account, reason, "the account is paused");
+    }
+    let first_gap = app.settings.probe_interval;
+    Job::Probe(*account).schedule(tx, now + doubled(first_gap, probes, LONGEST_GAP.max(first_gap))).await?;
+    tx.signal(Signal::Queue);
+
+    if kind == PauseKind::Refused {
+        for lane in Lane::routed_to(tx, *account).await?.iter().filter(|lane| lane.kind == LaneKind::Issue) {
+            // On a shared account the provider's words may be about another organisation's mail.
+            let words = if lane.organisation_id == owner { format!(": {reason}") } else { String::new() };
+            Lane::halt(tx, lane.id, &format!("{}{words}", kind.explanation())).await?;
+        }
+        if was != Some(kind) {
+            Job::AlertOwners(*account).schedule(tx, now).await?;
+        }
+    }
+    Ok(())
+}
+
+/// If `lane` sends through a paused account, has that probed now. Someone who presses Send has
+/// often just mended it.
+pub async fn probe_soon(tx: &Tx, lane: LaneId, now: Timestamp) -> Result<()> {
+    let paused = sql!(
+        tx,
+        "SELECT a.id FROM lanes l JOIN organisations o ON o.id = l.organisation_id JOIN accounts a ON a.id = {ROUTE}
+         WHERE l.id = {lane} AND a.pause IS NOT NULL",
+        ROUTE,
+        lane,
+    );
+    match paused.column().await?.pop() {
+        Some(account) => Job::Probe(account).schedule(tx, now).await,
+        None => Ok(()),
+    }
+}
+
+/// Notes a throttle, and the lower `rate` if it starts an episode.
+pub async fn slow_down(tx: &Tx, account: AccountId, rate: Option<f64>, now: Timestamp) -> Result<()> {
+    sql!(
+        tx,
+        "UPDATE accounts SET slowed_rate = COALESCE({rate}, slowed_rate), throttled_at = {now} WHERE id = {account}",
+        rate,
+        now,
+        account,
+    )
+    .run()
+    .await
+    .map(drop)
+}
+
+pub(super) async fn probe(shared: &Shared, id: AccountId) -> Result<()> {
+    let app = &shared.app;
+    let Some(account) = Account::load(app, [id]).await?.pop().filter(|account| account.pause.is_some()) else {
+        return Ok(());
+    };
+    // A test message would only use more of a quota, so the next real one finds out.
+    let failure = match account.pause {
+        Some(PauseKind::OverQuota) => None,
+        _ => try_account(shared, &account, test_message(shared, &account).await?).await,
+    };
+    let tx = app.store.write().await?;
+    let revision = account.revision;
+    if let Some(Answer { verdict, text, .. }) = failure {
+        pause(app, &tx, &Pause { account: id, revision, verdict, reason: text, last_sender: None }).await?;
+    } else {
+        sql!(
+            tx,
+            "UPDATE accounts SET pause = NULL, reason = NULL, resumed_at = {now}, revision = revision + 1
+             WHERE id = {id} AND revision = {revision}",
+            now = app.now(),
+            id,
+            revision,
+        )
+        .run()
+        .await?;
+        tracing::info!(account = %id, "the account works again");
+        tx.signal(Signal::Queue);
+    }
+    tx.commit().await
+}
+
+/// What is still wrong with the account, if anything. A refusal of the test message itself is an
+/// answer from a provider that works.
+async fn try_account(shared: &Shared, account: &Account, mail: Option<Outgoing>) -> Option<Answer> {
+    let mut session = match Session::open(&shared.dialer, &account.endpoint, account.trusted).await {
+        Ok(session) => session,
+        Err(failure) => return Some(failure),
+    };
+    let mut answer = None;
+    if let Some(mail) = mail {
+        answer = Some(match session.prepare(&mail).await {
+            Ok(()) => session.commit(&mail, None).await,
+            Err(refusal) => refusal,
+        });
+    }
+    session.close().await;
+    answer.filter(|answer| matches!(answer.verdict, Verdict::Outage | Verdict::AccountFault | Verdict::Doubt))
+}
+
+/// `None` if the account has never sent and has nothing to send: no sender is then known.
+async fn test_message(shared: &Shared, account: &Account) -> Result<Option<Outgoing>> {
+    let app = &shared.app;
+    let mut from = account.last_sender.clone();
+    for lane in Lane::routed_to(&app.store, account.id).await? {
+        if from.is_none()
+            && let Some(first) = peek(&app.store, lane.id).await?
+        {
+            from = shared.composer.compose(&lane, &first).await.ok().map(|mail| mail.envelope.from);
+        }
+    }
+    let Some(from) = from else { return Ok(None) };
+    let owner = owners(&app.store, account.organisation_id).await?.into_iter().next();
+    let to = account.probe_to.clone().or(owner).unwrap_or(from.clone());
+
+    let text = format!(
+        "Mail through the sending account \"{}\" was paused. This test message shows that it works again, \
+         and the mail that was waiting now follows.\n",
+        account.name,
+    );
+    let letter = Letter {
+        from: &Mailbox::from(from.clone()),
+        to: &[to.clone().into()],
+        subject: "Postrider test message",
+        date: app.now(),
+        id: &token::<16>()?,
+        unsubscribe_url: None,
+        automatic: true,
+        text: &Body::from(Stencil::from(text)),
+        html: None,
+    };
+    Ok(Some(Outgoing { bytes: letter.compose(&NoValues), envelope: Envelope { from, to } }))
+}

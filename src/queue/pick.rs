@@ -1,0 +1,102 @@
+//! Takes a lease on the oldest deliveries of a lane.
+//!
+//! A lease only keeps other nodes off: the row stays `in-queue`, so losing a lease loses nothing.
+//! Picking raises the row's version, which voids whatever an earlier holder might still write.
+
+use std::time::Duration;
+
+use super::Status;
+use super::delivery::{PICKED, Picked};
+use super::lanes::{Lane, LaneKind};
+use super::ledger::store_outcomes;
+use super::policy::Outcome;
+use crate::clock::Timestamp;
+use crate::error::Result;
+use crate::ids::{LaneId, NodeId};
+use crate::store::{Db, Fragment, Tx, sql};
+use crate::suppression::{BARRED, Reason};
+
+/// A living holder gives back what it has not used within a minute. This is for one that never
+/// learned of its lease, because the answer to the commit was lost.
+const LEASE: Duration = Duration::from_secs(300);
+const UNHELD: Fragment = Fragment("(d.holder IS NULL OR d.holder NOT IN (SELECT id FROM nodes))");
+
+#[derive(sqlx::FromRow)]
+struct Candidate {
+    #[sqlx(flatten)]
+    row: Picked,
+    has_left: bool,
+    barred: Option<Reason>,
+}
+
+pub struct Pick {
+    pub rows: Vec<Picked>,
+    /// Whether the lane may hold more.
+    pub more: bool,
+}
+
+/// Leases up to `count` deliveries. Those that may no longer be mailed are settled here, so they
+/// take no rate slot and no connection.
+pub async fn pick(tx: &Tx, lane: &Lane, count: usize, holder: NodeId, now: Timestamp) -> Result<Pick> {
+    let (lane_id, stale) = (lane.id, now - LEASE);
+    let candidates: Vec<Candidate> = sql!(
+        tx,
+        "SELECT {PICKED}, d.subscriber_id IS NOT NULL AND COALESCE(s.status, '') <> 'active' AS has_left, {BARRED} AS barred
+         FROM deliveries d JOIN lanes l ON l.id = d.lane_id LEFT JOIN subscribers s ON s.id = d.subscriber_id
+         WHERE d.lane_id = {lane_id} AND d.status = 'in-queue' AND ({UNHELD} OR d.changed_at < {stale})
+         ORDER BY d.id LIMIT {count}",
+        PICKED,
+        BARRED,
+        lane_id,
+        UNHELD,
+        stale,
+        count = count as i64,
+    )
+    .all()
+    .await?;
+    let more = candidates.len() == count;
+    let Some(last) = candidates.last().map(|candidate| candidate.row.id) else {
+        return Ok(Pick { rows: Vec::new(), more });
+    };
+    sql!(
+        tx,
+        "UPDATE deliveries AS d SET holder = {holder}, version = version + 1, changed_at = {now}
+         WHERE d.lane_id = {lane_id} AND d.status = 'in-queue' AND d.id <= {last} AND ({UNHELD} OR d.changed_at < {stale})",
+        holder,
+        now,
+        lane_id,
+        last,
+        UNHELD,
+        stale,
+    )
+    .run()
+    .await?;
+
+    let (mut rows, mut barred) = (Vec::with_capacity(candidates.len()), Vec::new());
+    for Candidate { mut row, has_left, barred: reason } in candidates {
+        row.version += 1;
+        match reason {
+            Some(reason) if lane.kind != LaneKind::Issue && reason.stops_all_mail() => {
+                barred.push(Outcome::ended(&row, Status::Undeliverable, reason.explanation()));
+            }
+            Some(reason) => barred.push(Outcome::ended(&row, Status::Skipped, reason.explanation())),
+            None if has_left => barred.push(Outcome::ended(&row, Status::Skipped, "the reader has left")),
+            None => rows.push(row),
+        }
+    }
+    store_outcomes(tx, &barred, now).await?;
+    Ok(Pick { rows, more })
+}
+
+/// The lane's next delivery, only to look at.
+pub async fn peek(db: &Db, lane: LaneId) -> Result<Option<Picked>> {
+    sql!(
+        db,
+        "SELECT {PICKED} FROM deliveries d LEFT JOIN subscribers s ON s.id = d.subscriber_id
+         WHERE d.lane_id = {lane} AND d.status = 'in-queue' ORDER BY d.id LIMIT 1",
+        PICKED,
+        lane,
+    )
+    .optional()
+    .await
+}

@@ -1,0 +1,217 @@
+//! Puts deliveries in the queue, and changes those that are not being handed over.
+//!
+//! Each change here clears the row's holder. A node that has it on lease then finds its claim
+//! refused, and whatever it reports but an acceptance is ignored.
+
+use super::Status;
+use super::policy::Outcome;
+use crate::clock::Timestamp;
+use crate::error::Result;
+use crate::ids::{DeliveryId, LaneId, MessageId, NewsletterId, SubscriberId};
+use crate::mail::Address;
+use crate::store::{Db, Fragment, Rows, Signal, Tx, sql};
+use crate::suppression::BARRED;
+
+/// How many rows one transaction may change, so that no other writer waits for long.
+pub const CHUNK: i64 = 4000;
+/// Spelled exactly as in the index on `expires_at`, or that is not used.
+const WAITING: Fragment = Fragment("status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt')");
+
+/// A stretch of a newsletter's subscribers, for an issue's lane.
+pub struct Readers {
+    pub newsletter: NewsletterId,
+    pub after: SubscriberId,
+    pub up_to: SubscriberId,
+    /// Whoever became active later is left out.
+    pub cut_off: Timestamp,
+    /// How many the lane has already, which numbers the batches.
+    pub earlier: i64,
+    pub batch_size: i64,
+}
+
+/// Adds a delivery for each of those readers who may be mailed, and says how many that is.
+pub async fn add_readers(tx: &Tx, lane: LaneId, readers: Readers, now: Timestamp) -> Result<i64> {
+    let Readers { newsletter, after, up_to, cut_off, earlier, batch_size } = readers;
+    let added = sql!(
+        tx,
+        "INSERT INTO deliveries (lane_id, subscriber_id, batch, email, email_key, status, repeatable, changed_at)
+         SELECT l.id, d.id, ({earlier} + ROW_NUMBER() OVER (ORDER BY d.id) - 1) / {batch_size},
+                d.email, d.email_key, 'in-queue', FALSE, {now}
+         FROM lanes l, subscribers d
+         WHERE l.id = {lane} AND d.newsletter_id = {newsletter} AND d.id > {after} AND d.id <= {up_to}
+           AND d.status = 'active' AND d.status_since <= {cut_off} AND {BARRED} IS NULL
+         ON CONFLICT DO NOTHING",
+        earlier,
+        batch_size,
+        now,
+        lane,
+        newsletter,
+        after,
+        up_to,
+        cut_off,
+        BARRED,
+    );
+    Ok(added.run().await? as i64)
+}
+
+/// One recipient of a message.
+pub struct Recipient<'a> {
+    pub lane: LaneId,
+    pub message: MessageId,
+    pub address: &'a Address,
+    /// Whether it is sent again after a hand-over in doubt.
+    pub repeatable: bool,
+    pub start: Start<'a>,
+    pub expires_at: Option<Timestamp>,
+}
+
+/// How a message's deliveries begin.
+#[derive(Clone, Copy)]
+#[expect(dead_code, reason = "notices always start now")]
+pub enum Start<'a> {
+    Now,
+    At(Timestamp),
+    /// Not until it is released.
+    Held,
+    /// It cannot be built, for this reason.
+    Broken(&'a str),
+}
+
+impl<'a> Start<'a> {
+    /// The status, the due time and the note.
+    fn columns(self) -> (Status, Option<Timestamp>, Option<&'a str>) {
+        match self {
+            Self::Now => (Status::InQueue, None, None),
+            Self::At(due_at) => (Status::WaitingForNextAttempt, Some(due_at), None),
+            Self::Held => (Status::NotReadyToQueue, None, None),
+            Self::Broken(cause) => (Status::PreparingError, None, Some(cause)),
+        }
+    }
+}
+
+pub async fn add_recipients(tx: &Tx, recipients: &[Recipient<'_>], now: Timestamp) -> Result<()> {
+    let rows = Rows::new(
+        "lane_id BIGINT, message_id BIGINT, email TEXT, email_key TEXT, repeatable BOOLEAN, status TEXT, \
+         due_at BIGINT, note TEXT, expires_at BIGINT",
+        recipients.iter().map(|r| {
+            let (status, due_at, note) = r.start.columns();
+            let (due_at, expires_at) = (due_at.map(Timestamp::micros), r.expires_at.map(Timestamp::micros));
+            (r.lane, r.message, r.address, r.address.key(), r.repeatable, status, due_at, note, expires_at)
+        }),
+    );
+    sql!(
+        tx,
+        "INSERT INTO deliveries (lane_id, message_id, email, email_key, repeatable, status, due_at, note, expires_at, changed_at)
+         SELECT r.*, {now} FROM {rows} AS r",
+        now,
+        rows,
+    )
+    .run()
+    .await?;
+    for recipient in recipients {
+        tx.signal(if matches!(recipient.start, Start::Now) { Signal::Lane(recipient.lane) } else { Signal::Due });
+    }
+    Ok(())
+}
+
+/// Cancels a chunk of a lane's waiting deliveries, and says whether there were any.
+pub async fn cancel_lane(tx: &Tx, lane: LaneId, now: Timestamp) -> Result<bool> {
+    let cancelled = sql!(
+        tx,
+        "UPDATE deliveries SET status = 'cancelled', holder = NULL, due_at = NULL, changed_at = {now}
+         WHERE id IN (SELECT id FROM deliveries WHERE lane_id = {lane} AND {WAITING} LIMIT {CHUNK})",
+        now,
+        lane,
+        WAITING,
+        CHUNK,
+    );
+    Ok(cancelled.run().await? > 0)
+}
+
+/// Puts a chunk of a lane's deliveries that have `status` back in the queue with all their attempts,
+/// and says whether there were any.
+pub async fn revive(tx: &Tx, lane: LaneId, status: Status, now: Timestamp) -> Result<bool> {
+    let revived = sql!(
+        tx,
+        "UPDATE deliveries SET status = 'in-queue', due_at = NULL, failed_attempts = 0, throttles = 0, suspect = FALSE,
+                               changed_at = {now}
+         WHERE id IN (SELECT id FROM deliveries WHERE lane_id = {lane} AND status = {status} LIMIT {CHUNK})",
+        now,
+        lane,
+        status,
+        CHUNK,
+    );
+    Ok(revived.run().await? > 0)
+}
+
+/// Takes an open, a click or a provider's event as proof that these deliveries went.
+pub async fn confirm(tx: &Tx, ids: impl IntoIterator<Item = DeliveryId>) -> Result<()> {
+    // Proof can come before the answer to the dot, or instead of it.
+    let confirmed = sql!(
+        tx,
+        "UPDATE deliveries AS d SET status = 'sent', holder = NULL, note = NULL
+         FROM {ids} AS r WHERE d.id = r.id AND d.status IN ('unconfirmed', 'sending')",
+        ids = Rows::ids(ids),
+    );
+    if confirmed.run().await? > 0 {
+        tx.signal(Signal::Settled);
+    }
+    Ok(())
+}
+
+/// Makes the deliveries of a batch that are still in the queue wait as `like` does.
+pub(super) async fn park(tx: &Tx, batch: i64, like: &Outcome) -> Result<()> {
+    // A batch's rows are neighbours among its lane's, so the search need not go far.
+    sql!(
+        tx,
+        "UPDATE deliveries SET status = 'waiting-for-next-attempt', holder = NULL, due_at = {due_at},
+                               throttles = {throttles}, note = {note}
+         WHERE batch = {batch} AND id IN (SELECT id FROM deliveries WHERE lane_id = {lane} AND status = 'in-queue'
+                                          ORDER BY id LIMIT {near})",
+        due_at = like.due_at,
+        throttles = like.throttles,
+        note = &like.note,
+        batch,
+        lane = like.lane,
+        near = 10_000_i64,
+    )
+    .run()
+    .await
+    .map(drop)
+}
+
+/// When the next delivery falls due or expires.
+pub(super) async fn next_due(db: &Db) -> Result<Option<Timestamp>> {
+    let (due, expiry): (Option<Timestamp>, Option<Timestamp>) = sql!(
+        db,
+        "SELECT (SELECT MIN(due_at) FROM deliveries WHERE due_at IS NOT NULL),
+                (SELECT MIN(expires_at) FROM deliveries WHERE expires_at IS NOT NULL AND {WAITING})",
+        WAITING,
+    )
+    .one("row")
+    .await?;
+    Ok(due.into_iter().chain(expiry).min())
+}
+
+/// Ends a chunk of the deliveries that have expired, and queues a chunk of those that are due.
+pub(super) async fn advance(tx: &Tx, now: Timestamp) -> Result<()> {
+    sql!(
+        tx,
+        "UPDATE deliveries SET status = 'expired', holder = NULL, due_at = NULL, changed_at = {now}
+         WHERE id IN (SELECT id FROM deliveries WHERE expires_at IS NOT NULL AND {WAITING} AND expires_at <= {now} LIMIT {CHUNK})",
+        now,
+        WAITING,
+        CHUNK,
+    )
+    .run()
+    .await?;
+    let lanes = sql!(
+        tx,
+        "UPDATE deliveries SET status = 'in-queue', due_at = NULL
+         WHERE id IN (SELECT id FROM deliveries WHERE due_at <= {now} ORDER BY due_at LIMIT {CHUNK}) RETURNING lane_id",
+        now,
+        CHUNK,
+    );
+    lanes.column().await?.into_iter().for_each(|lane| tx.signal(Signal::Lane(lane)));
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Where a delivery stands.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, sqlx::Type, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum Status {
+    /// Waiting for its turn.
+    InQueue = 1,
+    /// Its data is still being put together.
+    NotReadyToQueue = 2,
+    /// An attempt failed, or its time has not come.
+    WaitingForNextAttempt = 3,
+    /// The provider accepted it.
+    Sent = 4,
+    /// It could not be built.
+    PreparingError = 5,
+    /// Refused for good, or out of attempts, though the address may be fine.
+    SendingError = 6,
+    /// The address is dead or barred.
+    Undeliverable = 7,
+    /// Claimed, and being handed over.
+    Sending = 8,
+    /// Handed over, and no answer was recorded.
+    Unconfirmed = 9,
+    /// The reader left or was suppressed after the list was frozen.
+    Skipped = 10,
+    /// Withdrawn before it left.
+    Cancelled = 11,
+    /// Its `expires_at` passed first.
+    Expired = 12,
+}
+
+impl Status {
+    pub const ALL: [Self; 12] = {
+        use Status::*;
+        [
+            InQueue,
+            NotReadyToQueue,
+            WaitingForNextAttempt,
+            Sent,
+            PreparingError,
+            SendingError,
+            Undeliverable,
+            Sending,
+            Unconfirmed,
+            Skipped,
+            Cancelled,
+            Expired,
+        ]
+    };
+
+    /// Whether it has yet to reach an end.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::InQueue | Self::NotReadyToQueue | Self::WaitingForNextAttempt | Self::Sending)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::PreparingError | Self::SendingError | Self::Undeliverable)
+    }
+}

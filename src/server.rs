@@ -1,0 +1,105 @@
+//! Wires the parts together into a running server, and stops them in order.
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::app::App;
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::jobs::{self, Job};
+use crate::messages;
+use crate::newsletters::editions::Editions;
+use crate::newsletters::{close_out, import, launch, send};
+use crate::node::Node;
+use crate::queue::{Composer, Lane, Picked, Queue};
+use crate::settings::Settings;
+use crate::transport::Outgoing;
+
+pub struct Server {
+    pub app: App,
+    /// Where HTTP is served, which for port 0 is known only now.
+    pub address: SocketAddr,
+    node: Node,
+    queue: Queue,
+    /// Each finishes the requests that it has when `closing` is cancelled.
+    doors: JoinSet<()>,
+    closing: CancellationToken,
+    /// Safe to stop anywhere.
+    background: JoinSet<()>,
+}
+
+impl Server {
+    pub async fn start(mut settings: Settings, clock: Clock) -> anyhow::Result<Self> {
+        let listener = TcpListener::bind(settings.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", settings.listen))?;
+        let address = listener.local_addr()?;
+        settings.listen = address;
+
+        let app = App::open(settings, clock).await?;
+        let node = Node::join(&app).await?;
+        let queue =
+            Queue::start(&app, &node, Contents { app: app.clone(), editions: Editions::new(app.clone()) }).await?;
+
+        let mut background = JoinSet::new();
+        let handles = (app.clone(), queue.clone());
+        background
+            .spawn(jobs::run(app.clone(), node.clone(), move |job| run_job(handles.0.clone(), handles.1.clone(), job)));
+        background.spawn(close_out::run(app.clone()));
+
+        let (mut doors, closing) = (JoinSet::new(), CancellationToken::new());
+        doors.spawn(crate::http::serve(app.clone(), listener, closing.clone()));
+        Ok(Self { app, address, node, queue, doors, closing, background })
+    }
+
+    /// Stops without leaving any delivery in doubt, unless a provider takes too long to answer.
+    pub async fn stop(mut self) {
+        self.closing.cancel();
+        let doors_closed = async { while self.doors.join_next().await.is_some() {} };
+        let _ = tokio::join!(self.queue.stop(), tokio::time::timeout(self.app.settings.shutdown_timeout, doors_closed));
+        self.doors.shutdown().await;
+        self.background.shutdown().await;
+
+        let left = async {
+            let tx = self.app.store.write().await?;
+            self.node.leave(&tx).await?;
+            tx.commit().await?;
+            self.app.store.close().await;
+            Result::<()>::Ok(())
+        };
+        if let Ok(Err(error)) = tokio::time::timeout(self.app.settings.shutdown_timeout, left).await {
+            tracing::error!(%error, "cannot record that this node has left");
+        }
+    }
+}
+
+async fn run_job(app: App, queue: Queue, job: Job) -> Result<()> {
+    match job {
+        Job::Probe(account) => queue.probe(account).await,
+        Job::AlertOwners(account) => messages::notices::alert_owners(&app, account).await,
+        Job::StartScheduled(issue) => send::start_scheduled(&app, issue).await,
+        Job::Launch(issue) => launch::run(&app, issue).await,
+        Job::Import(import) => import::run(&app, import).await,
+    }
+}
+
+/// Gives the queue the bytes of issues and of messages.
+struct Contents {
+    app: App,
+    editions: Editions,
+}
+
+#[async_trait::async_trait]
+impl Composer for Contents {
+    async fn compose(&self, lane: &Lane, delivery: &Picked) -> Result<Outgoing> {
+        match (delivery.subscriber_id, delivery.message_id) {
+            (Some(subscriber), _) => self.editions.compose(lane, delivery, subscriber).await,
+            (_, Some(message)) => messages::compose(&self.app, message, &delivery.email).await,
+            _ => Err(Error::NotFound("content")),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! One store over two databases.
+//!
+//! Queries are plain SQL, written once with [`sql!`] in the subset that SQLite and PostgreSQL
+//! share. What differs between the two stays inside this module.
+//!
+//! Reads go to a pool, through the [`Store`] itself. Writes take turns: [`Store::write`] lends the
+//! one writing connection, and on PostgreSQL a lock extends the turn-taking to all nodes. So a
+//! transaction sees no change but its own, and code may read, decide and write without row locks.
+//! In return a transaction must be short, wait for nothing else, and never open a second one.
+
+mod connect;
+mod migrations;
+mod signals;
+mod sql;
+mod writer;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+pub use signals::{Signal, Signals};
+pub(crate) use sql::sql;
+pub use sql::{Db, Fragment, Params, Rows, When};
+pub use writer::Tx;
+
+use crate::error::Result;
+use crate::settings::Settings;
+use connect::Location;
+use writer::Writer;
+
+pub struct Store {
+    location: Location,
+    readers: Db,
+    writer: Writer,
+    pub signals: Arc<Signals>,
+}
+
+impl Store {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(settings: &Settings) -> anyhow::Result<Self> {
+        let location = Location::from_settings(settings)?;
+        let connection = location.migrated().await?;
+        let signals = Arc::new(Signals::default());
+        let writer = Writer::start(location.clone(), connection, signals.clone());
+        Ok(Self { readers: location.readers(), location, writer, signals })
+    }
+
+    /// Waits for a turn to write. Nothing is kept unless [`Tx::commit`] is called.
+    pub async fn write(&self) -> Result<Tx> {
+        self.writer.begin().await
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        sql!(self.readers, "SELECT 1 FROM installation").run().await.map(drop)
+    }
+
+    /// On SQLite, a lock which proves, for as long as it is held, that no other server uses this
+    /// database. PostgreSQL is there to be shared, and gives `None`.
+    pub fn lock_out_others(&self) -> anyhow::Result<Option<std::fs::File>> {
+        self.location.lock()
+    }
+
+    /// Closes every connection, once the writes that wait have had their turn.
+    pub async fn close(&self) {
+        self.readers.close_pool().await;
+        self.writer.close().await;
+    }
+}
+
+impl Deref for Store {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        &self.readers
+    }
+}

@@ -1,0 +1,305 @@
+-- Instants are microseconds since 1970. An `email` is an address as it is mailed; its `email_key`
+-- is the same in lower case, and says who the person is. `migrations.rs` explains ID, BYTES and
+-- CLUSTERED.
+
+-- One row: the fingerprint of the secret key that this database was made with.
+CREATE TABLE installation (
+    key_fingerprint TEXT NOT NULL
+);
+
+-- The running processes. Leases, claims and jobs name their holder, and are void once its row is gone.
+CREATE TABLE nodes (
+    id ID,
+    heartbeat_at BIGINT NOT NULL
+);
+
+CREATE TABLE jobs (
+    kind TEXT NOT NULL,
+    subject BIGINT NOT NULL,
+    due_at BIGINT NOT NULL,
+    version BIGINT NOT NULL DEFAULT 0,
+    holder BIGINT,
+    failures BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (kind, subject)
+) CLUSTERED;
+CREATE INDEX jobs_due ON jobs (kind, due_at);
+
+-- Tenancy
+
+CREATE TABLE organisations (
+    id ID,
+    name TEXT NOT NULL,
+    is_operator BOOLEAN NOT NULL,
+    suspended BOOLEAN NOT NULL DEFAULT FALSE,
+    default_account_id BIGINT,
+    daily_cap BIGINT,                           -- its share of a day on a shared account
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE members (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    email TEXT NOT NULL,
+    email_key TEXT NOT NULL,
+    role TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    UNIQUE (organisation_id, email_key)
+);
+
+CREATE TABLE api_keys (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    name TEXT,
+    scope TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    prefix TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+CREATE INDEX api_keys_of_organisation ON api_keys (organisation_id, id);
+
+CREATE TABLE accounts (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    name TEXT NOT NULL,
+    url TEXT NOT NULL,                          -- without the password
+    host TEXT NOT NULL,
+    sealed_url BYTES NOT NULL,
+    shared BOOLEAN NOT NULL,
+    trusted BOOLEAN NOT NULL,                   -- an operator entered the URL
+    rate DOUBLE PRECISION,                      -- NULL: the default; infinity: unlimited
+    daily_quota BIGINT,
+    max_connections BIGINT NOT NULL,
+    probe_to TEXT,
+    revision BIGINT NOT NULL DEFAULT 0,         -- rises with each edit, pause and resumption
+    pause TEXT,                                 -- NULL while healthy
+    reason TEXT,
+    probes BIGINT NOT NULL DEFAULT 0,           -- since it was last healthy for long
+    resumed_at BIGINT NOT NULL DEFAULT 0,
+    last_sender TEXT,
+    next_slot_at BIGINT NOT NULL DEFAULT 0,     -- rate slots before this are taken
+    slowed_rate DOUBLE PRECISION,
+    throttled_at BIGINT NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX accounts_of_organisation ON accounts (organisation_id, id);
+CREATE INDEX accounts_shared ON accounts (id) WHERE shared;
+
+-- The operator's limit on the connections of all accounts together to one host.
+CREATE TABLE host_caps (
+    host TEXT PRIMARY KEY,
+    max_connections BIGINT NOT NULL
+);
+
+CREATE TABLE audit (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    key_id BIGINT,
+    member_id BIGINT,
+    actor TEXT NOT NULL,                        -- in words, since a key or member may be removed
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    at BIGINT NOT NULL
+);
+CREATE INDEX audit_of_organisation ON audit (organisation_id, id);
+
+CREATE TABLE suppressions (
+    id ID,
+    organisation_id BIGINT REFERENCES organisations,    -- NULL: binds the whole platform
+    email_key TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    evidence TEXT,
+    evidence_of BIGINT,                                 -- the organisation that may see the evidence
+    created_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX suppressions_of_address ON suppressions (email_key, COALESCE(organisation_id, 0), reason);
+CREATE INDEX suppressions_of_organisation ON suppressions (organisation_id, id);
+
+-- The queue. Deliveries and attempts have no foreign keys: they are the bulk of all writes, and
+-- only the queue makes them.
+
+-- Deliveries that share an organisation, a route and a priority, and so leave oldest first.
+CREATE TABLE lanes (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    kind TEXT NOT NULL,
+    account_id BIGINT REFERENCES accounts,      -- NULL: whichever is the default at the time
+    priority BIGINT NOT NULL,
+    open BOOLEAN NOT NULL,                      -- no claim succeeds in a lane that is not
+    openings BIGINT NOT NULL DEFAULT 0,
+    fault TEXT                                  -- why the queue itself closed it
+);
+CREATE INDEX lanes_open ON lanes (organisation_id, kind, priority) WHERE open;
+
+CREATE TABLE deliveries (
+    id ID,
+    lane_id BIGINT NOT NULL,
+    subscriber_id BIGINT,                       -- of an issue
+    batch BIGINT,
+    message_id BIGINT,                          -- of a message
+    email TEXT NOT NULL,
+    email_key TEXT NOT NULL,
+    status TEXT NOT NULL,
+    repeatable BOOLEAN NOT NULL,                -- is sent again after a hand-over in doubt
+    due_at BIGINT,                              -- when it goes back in the queue
+    expires_at BIGINT,
+    version BIGINT NOT NULL DEFAULT 0,          -- rises with each pick, and fences what follows from it
+    holder BIGINT,
+    changed_at BIGINT NOT NULL,
+    account_id BIGINT,                          -- that it was last claimed for
+    failed_attempts BIGINT NOT NULL DEFAULT 0,
+    throttles BIGINT NOT NULL DEFAULT 0,
+    doubts BIGINT NOT NULL DEFAULT 0,
+    suspect BOOLEAN NOT NULL DEFAULT FALSE,     -- its last attempt looked like an outage
+    note TEXT
+);
+CREATE INDEX deliveries_by_status ON deliveries (lane_id, status, id);
+CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_expiring ON deliveries (expires_at)
+    WHERE expires_at IS NOT NULL AND status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt');
+CREATE UNIQUE INDEX deliveries_one_per_reader ON deliveries (lane_id, subscriber_id) WHERE subscriber_id IS NOT NULL;
+CREATE INDEX deliveries_of_message ON deliveries (message_id) WHERE message_id IS NOT NULL;
+
+CREATE TABLE attempts (
+    delivery_id BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    account_id BIGINT,
+    started_at BIGINT NOT NULL,
+    micros BIGINT NOT NULL,
+    stage TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    reply TEXT NOT NULL,
+    PRIMARY KEY (delivery_id, version)
+) CLUSTERED;
+
+-- Claims per ten minutes, where a daily quota or cap applies. Organisation 0 is all together.
+CREATE TABLE quota_use (
+    account_id BIGINT NOT NULL,
+    organisation_id BIGINT NOT NULL,
+    step BIGINT NOT NULL,
+    used BIGINT NOT NULL,
+    PRIMARY KEY (account_id, organisation_id, step)
+) CLUSTERED;
+
+-- Messages
+
+CREATE TABLE messages (
+    id ID,
+    external_id TEXT NOT NULL UNIQUE,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    sender TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    html_body TEXT NOT NULL,
+    text_body TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+-- Newsletters
+
+CREATE TABLE newsletters (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    name TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    account_id BIGINT REFERENCES accounts,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX newsletters_of_organisation ON newsletters (organisation_id, id);
+
+-- The names of the fields that any reader of a newsletter has been given.
+CREATE TABLE newsletter_fields (
+    newsletter_id BIGINT NOT NULL REFERENCES newsletters,
+    name TEXT NOT NULL,
+    PRIMARY KEY (newsletter_id, name)
+) CLUSTERED;
+
+CREATE TABLE subscribers (
+    id ID,
+    newsletter_id BIGINT NOT NULL REFERENCES newsletters,
+    email TEXT NOT NULL,
+    email_key TEXT NOT NULL,
+    name TEXT,
+    fields TEXT NOT NULL,                       -- a JSON object
+    status TEXT NOT NULL,
+    status_since BIGINT NOT NULL,
+    import_id BIGINT,                           -- the last import that held this reader
+    created_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX subscribers_by_address ON subscribers (newsletter_id, email_key);
+CREATE INDEX subscribers_of_newsletter ON subscribers (newsletter_id, id);
+
+CREATE TABLE imports (
+    id ID,
+    newsletter_id BIGINT NOT NULL REFERENCES newsletters,
+    status TEXT NOT NULL,
+    uploaded BOOLEAN NOT NULL DEFAULT FALSE,
+    total BIGINT,
+    created BIGINT NOT NULL DEFAULT 0,
+    updated BIGINT NOT NULL DEFAULT 0,
+    duplicates BIGINT NOT NULL DEFAULT 0,
+    rejected BIGINT NOT NULL DEFAULT 0,
+    kept_out BIGINT NOT NULL DEFAULT 0,
+    error TEXT,
+    created_at BIGINT NOT NULL
+);
+
+-- The uploaded file, kept until its import ends, so that any node can take it up.
+CREATE TABLE import_parts (
+    import_id BIGINT NOT NULL REFERENCES imports,
+    start BIGINT NOT NULL,                      -- its offset in the file
+    bytes BYTES NOT NULL,
+    PRIMARY KEY (import_id, start)
+);
+
+CREATE TABLE import_rejections (
+    import_id BIGINT NOT NULL REFERENCES imports,
+    number BIGINT NOT NULL,                     -- of the row among all that were read
+    line BIGINT NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (import_id, number)
+) CLUSTERED;
+
+CREATE TABLE issues (
+    id ID,
+    newsletter_id BIGINT NOT NULL REFERENCES newsletters,
+    subject TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT,
+    scheduled_at BIGINT,
+    lane_id BIGINT UNIQUE REFERENCES lanes,     -- set by the one claim on the issue
+    started_at BIGINT,                          -- and the cut-off of its list
+    sender TEXT,                                -- the newsletter's, when it was last started
+    frozen_to BIGINT NOT NULL DEFAULT 0,        -- the last subscriber looked at
+    frozen_count BIGINT NOT NULL DEFAULT 0,
+    frozen BOOLEAN NOT NULL DEFAULT FALSE,
+    closed_at BIGINT,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX issues_of_newsletter ON issues (newsletter_id, id);
+CREATE INDEX issues_running ON issues (id) WHERE lane_id IS NOT NULL AND closed_at IS NULL;
+
+CREATE TABLE issue_bodies (
+    issue_id BIGINT PRIMARY KEY REFERENCES issues,
+    format TEXT NOT NULL,
+    source TEXT NOT NULL,
+    required_fields TEXT NOT NULL,              -- merge fields without a default, with spaces between
+    rendition TEXT                              -- made when the send starts
+);
+
+CREATE TABLE links (
+    issue_id BIGINT NOT NULL REFERENCES issues,
+    number BIGINT NOT NULL,
+    target TEXT NOT NULL,                       -- JSON: text and merge fields
+    PRIMARY KEY (issue_id, number)
+);
+
+-- What happened after the hand-over. Repeats of one event are counted in its row.
+CREATE TABLE events (
+    lane_id BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    delivery_id BIGINT NOT NULL,
+    link BIGINT NOT NULL,                       -- 0 unless it is a click
+    times BIGINT NOT NULL,
+    first_at BIGINT NOT NULL,
+    PRIMARY KEY (lane_id, kind, delivery_id, link)
+) CLUSTERED;

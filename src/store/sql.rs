@@ -1,0 +1,261 @@
+//! Statements with named parameters, for either database.
+//!
+//! ```text
+//! sql!(tx, "UPDATE issues SET subject = {subject} WHERE id = {id}", id, subject = "Hi").run().await?;
+//! ```
+//!
+//! The braces look like `format!`, and the compiler checks the names in the same way, but a value
+//! never enters the text: it is bound, and `$1` takes its place. Only a [`Fragment`], which is
+//! constant, is spliced in.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use sqlx::error::BoxDynError;
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{Arguments, AssertSqlSafe, Connection, Database, Decode, Encode, FromRow, Pool, Postgres, Sqlite, Type};
+use tokio::sync::Mutex;
+
+use crate::error::{Error, Result};
+
+macro_rules! sql {
+    (@value $name:ident) => { $name };
+    (@value $name:ident $value:expr) => { $value };
+    ($db:expr, $text:literal $(, $name:ident $(= $value:expr)?)* $(,)?) => {{
+        #[allow(unused_mut)]
+        let mut params = $crate::store::Params::new(&$db);
+        // `concat!` keeps `format!` from capturing a variable that was not listed, and so not bound.
+        let text = format!(concat!($text) $(, $name = params.add($crate::store::sql!(@value $name $($value)?)))*);
+        params.statement(text)
+    }};
+}
+pub(crate) use sql;
+
+/// Somewhere to run statements: the pool of readers, or the connection of a transaction.
+pub struct Db(pub(super) Backend);
+
+pub(super) enum Backend {
+    Sqlite(Source<Sqlite>),
+    Postgres(Source<Postgres>),
+}
+
+pub(super) enum Source<D: Database> {
+    Pool(Pool<D>),
+    One(Box<Mutex<D::Connection>>),
+}
+
+/// Evaluates `$run` with `$on` as the executor behind `$source`.
+macro_rules! with_executor {
+    ($source:expr, |$on:ident| $run:expr) => {
+        match $source {
+            Source::Pool($on) => $run,
+            Source::One(connection) => {
+                let $on = &mut *connection.lock().await;
+                $run
+            }
+        }
+    };
+}
+
+impl Db {
+    /// Runs statements that have no parameters and whose rows nobody reads.
+    pub(super) async fn script(&self, text: &'static str) -> Result<()> {
+        match &self.0 {
+            // Prepared, since SQLite would otherwise parse every BEGIN and COMMIT anew.
+            Backend::Sqlite(source) => with_executor!(source, |on| sqlx::query(text).execute(on).await.map(drop)?),
+            Backend::Postgres(source) => {
+                with_executor!(source, |on| sqlx::raw_sql(text).execute(on).await.map(drop)?)
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn close_pool(&self) {
+        match &self.0 {
+            Backend::Sqlite(Source::Pool(pool)) => pool.close().await,
+            Backend::Postgres(Source::Pool(pool)) => pool.close().await,
+            _ => {}
+        }
+    }
+
+    pub(super) async fn close_connection(self) {
+        let _ = match self.0 {
+            Backend::Sqlite(Source::One(connection)) => connection.into_inner().close().await,
+            Backend::Postgres(Source::One(connection)) => connection.into_inner().close().await,
+            _ => Ok(()),
+        };
+    }
+}
+
+/// The parameters of a statement in the making.
+pub struct Params<'a> {
+    bound: Bound<'a>,
+    failure: Option<BoxDynError>,
+}
+
+enum Bound<'a> {
+    Sqlite(&'a Source<Sqlite>, SqliteArguments),
+    Postgres(&'a Source<Postgres>, PgArguments),
+}
+
+impl<'a> Params<'a> {
+    pub fn new(db: &'a Db) -> Self {
+        let bound = match &db.0 {
+            Backend::Sqlite(source) => Bound::Sqlite(source, SqliteArguments::default()),
+            Backend::Postgres(source) => Bound::Postgres(source, PgArguments::default()),
+        };
+        Self { bound, failure: None }
+    }
+
+    /// Takes a parameter, and returns what stands for it in the statement.
+    pub fn add<'q>(&mut self, param: impl Param<'q>) -> Cow<'static, str> {
+        param.add_to(self)
+    }
+
+    pub fn statement(self, text: String) -> Statement<'a> {
+        Statement { text, params: self }
+    }
+}
+
+pub trait Param<'q> {
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str>;
+}
+
+impl<'q, T> Param<'q> for T
+where
+    T: Encode<'q, Sqlite> + Encode<'q, Postgres> + Type<Sqlite> + Type<Postgres>,
+{
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
+        let (added, position) = match &mut params.bound {
+            Bound::Sqlite(_, arguments) => (arguments.add(self), arguments.len()),
+            Bound::Postgres(_, arguments) => (arguments.add(self), arguments.len()),
+        };
+        params.failure = params.failure.take().or(added.err());
+        format!("${position}").into()
+    }
+}
+
+/// A piece of SQL that several statements share.
+#[derive(Clone, Copy)]
+pub struct Fragment(pub &'static str);
+
+impl Param<'_> for Fragment {
+    fn add_to(self, _: &mut Params<'_>) -> Cow<'static, str> {
+        self.0.into()
+    }
+}
+
+/// A condition that holds only if its value is given: `When("status = ?", filter.status)`.
+///
+/// Each combination is a statement of its own, so the planner can use an index for it.
+pub struct When<T>(pub &'static str, pub Option<T>);
+
+impl<'q, T: Param<'q>> Param<'q> for When<T> {
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
+        self.1.map_or("TRUE".into(), |value| self.0.replace('?', &params.add(value)).into())
+    }
+}
+
+/// Many rows as one parameter, to select from like a table: `FROM {rows} AS r`.
+///
+/// The statement's text does not depend on how many rows there are, so it is prepared once.
+pub struct Rows {
+    columns: &'static str,
+    json: serde_json::Result<String>,
+}
+
+impl Rows {
+    /// `columns` reads `"id BIGINT, note TEXT"`, and each row is a tuple of such values. An instant
+    /// goes in as its `micros()`.
+    pub fn new(columns: &'static str, rows: impl IntoIterator<Item = impl Serialize>) -> Self {
+        Self { columns, json: serde_json::to_string(&rows.into_iter().collect::<Vec<_>>()) }
+    }
+
+    /// Rows of one column, `id`.
+    pub fn ids(ids: impl IntoIterator<Item = impl Serialize>) -> Self {
+        Self::new("id BIGINT", ids.into_iter().map(|id| (id,)))
+    }
+}
+
+impl Param<'_> for Rows {
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
+        let json = self.json.unwrap_or_else(|error| {
+            params.failure = Some(error.into());
+            String::new()
+        });
+        let json = params.add(json);
+        let columns = self.columns.split(',').filter_map(|column| column.trim().split_once(' '));
+        let columns: Vec<_> =
+            columns.enumerate().map(|(at, (name, kind))| format!("CAST(value ->> {at} AS {kind}) AS {name}")).collect();
+        let table = match params.bound {
+            Bound::Sqlite(..) => format!("jsonb_each({json})"),
+            Bound::Postgres(..) => format!("jsonb_array_elements({json}::jsonb)"),
+        };
+        format!("(SELECT {} FROM {table})", columns.join(", ")).into()
+    }
+}
+
+/// A struct or tuple that a row of either database can fill.
+pub trait Record: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
+impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Record for T {}
+
+/// What one column of either database can hold.
+pub trait Column:
+    for<'r> Decode<'r, Sqlite> + for<'r> Decode<'r, Postgres> + Type<Sqlite> + Type<Postgres> + Send + Unpin
+{
+}
+impl<T> Column for T where
+    T: for<'r> Decode<'r, Sqlite> + for<'r> Decode<'r, Postgres> + Type<Sqlite> + Type<Postgres> + Send + Unpin
+{
+}
+
+#[must_use = "a statement does nothing until it is run"]
+pub struct Statement<'a> {
+    text: String,
+    params: Params<'a>,
+}
+
+/// Evaluates `$run` for whichever database the statement was made for.
+macro_rules! dispatch {
+    ($statement:expr, |$text:ident, $arguments:ident, $on:ident| $run:expr) => {{
+        if let Some(failure) = $statement.params.failure {
+            return Err(sqlx::Error::Encode(failure).into());
+        }
+        let $text = AssertSqlSafe($statement.text);
+        match $statement.params.bound {
+            Bound::Sqlite(source, $arguments) => with_executor!(source, |$on| $run),
+            Bound::Postgres(source, $arguments) => with_executor!(source, |$on| $run),
+        }
+    }};
+}
+
+impl Statement<'_> {
+    /// Runs the statement, and returns how many rows it changed.
+    pub async fn run(self) -> Result<u64> {
+        Ok(dispatch!(self, |text, arguments, on| sqlx::query_with(text, arguments).execute(on).await?.rows_affected()))
+    }
+
+    pub async fn all<R: Record>(self) -> Result<Vec<R>> {
+        Ok(dispatch!(self, |text, arguments, on| sqlx::query_as_with(text, arguments).fetch_all(on).await?))
+    }
+
+    pub async fn optional<R: Record>(self) -> Result<Option<R>> {
+        Ok(self.all().await?.pop())
+    }
+
+    /// The row, or else the error that there is no such `thing`.
+    pub async fn one<R: Record>(self, thing: &'static str) -> Result<R> {
+        self.optional().await?.ok_or(Error::NotFound(thing))
+    }
+
+    /// The values of a statement that has one column.
+    pub async fn column<C: Column>(self) -> Result<Vec<C>> {
+        Ok(self.all::<(C,)>().await?.into_iter().map(|(value,)| value).collect())
+    }
+
+    /// The value of a statement that always gives one row of one column.
+    pub async fn value<C: Column>(self) -> Result<C> {
+        Ok(self.column().await?.pop().ok_or(sqlx::Error::RowNotFound)?)
+    }
+}

@@ -1,0 +1,21 @@
+//! Postrider's behaviour, seen through HTTP and SMTP.
+//!
+//! Each test has a server, a database and a relay of its own. The database is SQLite, unless
+//! `TEST_POSTGRES_URL` names a PostgreSQL server on which the tests may create databases.
+
+#![allow(clippy::unwrap_used, reason = "a test that cannot go on should fail")]
+
+mod support;
+
+mod api;
+mod commands;
+mod crashes;
+mod failures;
+mod imports;
+mod issues;
+mod pace;
+mod properties;
+mod readers_links;
+mod rendering;
+mod replies;
+mod smtp_sessions;

@@ -1,0 +1,85 @@
+//! Seeded property tests of the pure parts.
+
+use std::borrow::Cow;
+
+use postrider::clock::Timestamp;
+use postrider::mail::{Address, Body, Format, Letter, Links, Mailbox, Source, Value, Values, render};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+fn config() -> Config {
+    Config { cases: 200, rng_seed: RngSeed::Fixed(8725), failure_persistence: None, ..Config::default() }
+}
+
+struct Everywhere(String);
+
+impl Values for Everywhere {
+    fn get(&self, _: &Value) -> Option<Cow<'_, str>> {
+        Some(self.0.as_str().into())
+    }
+}
+
+fn rendered(html: String) -> Option<postrider::mail::Rendition> {
+    let source = Source { title: "T".into(), subject: "{{ a }}".into(), format: Format::Html, source: html };
+    let links = Links { click: "https://example.com/c/".into(), open: "https://example.com/o/".into() };
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(render(source, links)).ok()
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    /// Joining encoded runs and values gives what encoding the whole would.
+    #[test]
+    fn a_composed_copy_decodes_to_its_filled_stencil(
+        runs in prop::collection::vec("[a-c =.é€\n]{0,160}", 1..5),
+        value in "[a-c =.é<\"\r\n]{0,100}",
+    ) {
+        let rendition = rendered(format!("<pre>{}</pre>", runs.join("{{ a }}"))).unwrap();
+        let (values, from) = (Everywhere(value), "a@example.com".parse::<Mailbox>().unwrap());
+        let expected = rendition.html.fill(&values);
+        let bytes = Letter {
+            from: &from,
+            to: std::slice::from_ref(&from),
+            subject: &rendition.subject.fill(&values),
+            date: Timestamp::default(),
+            id: "1",
+            unsubscribe_url: None,
+            automatic: false,
+            text: &Body::from(rendition.text),
+            html: Some(&Body::from(rendition.html)),
+        }
+        .compose(&values);
+
+        let wire = String::from_utf8(bytes.clone()).unwrap();
+        prop_assert!(wire.split("\r\n").all(|line| line.len() <= 78 && !line.contains(['\r', '\n'])));
+        let message = mail_parser::MessageParser::default().parse(&bytes).unwrap();
+        let breaks = |text: &str| text.split(['\r', '\n']).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+        prop_assert_eq!(breaks(&message.body_html(0).unwrap()), breaks(&expected));
+        prop_assert_eq!(message.headers().len(), 7);
+    }
+
+    #[test]
+    fn any_markup_renders_the_same_twice_or_is_refused(
+        parts in prop::collection::vec(prop::sample::select(vec![
+            "<a href=\"https://example.com/", "{{ a }}", "\">", "</a>", "<!--[if mso]>", "-->", "<style>", "</style>", "a{b:c}",
+            "@media x{", "}", "<table>", "<td>", "<p ", ">", "&amp;", "é", "<svg>", "<select>", "<textarea>", "</body>",
+        ]), 0..25),
+    ) {
+        prop_assert_eq!(rendered(parts.concat()), rendered(parts.concat()));
+    }
+
+    #[test]
+    fn an_address_that_is_accepted_is_safe_in_a_command(text in "[a-c\"\\\\ <>.,\r\né]{0,8}@[a-cü.<>\n-]{0,6}\\.org") {
+        if let Ok(address) = text.parse::<Address>() {
+            prop_assert!(!address.as_str().contains(char::is_control));
+            prop_assert!(address.as_str().starts_with('"') || !address.as_str().contains([' ', '<', '>']));
+            prop_assert_eq!(address.as_str().parse::<Address>(), Ok(address));
+        }
+    }
+
+    #[test]
+    fn a_mailbox_survives_being_stored_as_text(name in "[a-c\"\\\\ <>@,;é]{1,12}") {
+        let mailbox = Mailbox { name: Some(name), address: "a@example.com".parse().unwrap() };
+        prop_assert_eq!(mailbox.to_string().parse::<Mailbox>(), Ok(mailbox));
+    }
+}

@@ -1,0 +1,63 @@
+//! An empty data folder and database for one test.
+
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+
+pub struct Database {
+    pub folder: tempfile::TempDir,
+    /// The PostgreSQL server's URL, and the name of this test's database on it.
+    postgres: Option<(String, String)>,
+}
+
+async fn run(server: &str, statement: String) {
+    let mut connection = PgConnection::connect(server).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await.unwrap();
+}
+
+impl Database {
+    pub async fn new() -> Self {
+        let postgres = std::env::var("TEST_POSTGRES_URL")
+            .ok()
+            .map(|server| (server, format!("postrider_test_{:x}", fastrand::u64(..))));
+        if let Some((server, name)) = &postgres {
+            run(server, format!("CREATE DATABASE {name}")).await;
+        }
+        Self { folder: tempfile::tempdir().unwrap(), postgres }
+    }
+
+    /// The settings that lead to it, as TOML.
+    pub fn settings(&self) -> String {
+        let mut settings = format!("listen = '127.0.0.1:0'\ndata_dir = '{}'\n", self.folder.path().display());
+        if let Some(url) = self.url() {
+            settings += &format!("database_url = '{url}'\n");
+        }
+        settings
+    }
+
+    fn url(&self) -> Option<url::Url> {
+        let (server, name) = self.postgres.as_ref()?;
+        let mut url = url::Url::parse(server).unwrap();
+        url.set_path(name);
+        Some(url)
+    }
+
+    pub async fn dump(&self) -> String {
+        let Some(url) = self.url() else {
+            return String::from_utf8_lossy(&std::fs::read(self.folder.path().join("postrider.db")).unwrap()).into();
+        };
+        let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
+        sqlx::query_scalar("SELECT schema_to_xml('public', true, false, '')::text")
+            .fetch_one(&mut connection)
+            .await
+            .unwrap()
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        if let Some((server, name)) = self.postgres.take() {
+            let dropped = async move { run(&server, format!("DROP DATABASE {name} WITH (FORCE)")).await };
+            let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            std::thread::spawn(move || runtime().block_on(dropped)).join().unwrap();
+        }
+    }
+}

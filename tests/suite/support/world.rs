@@ -1,0 +1,112 @@
+//! A server in this process, with a clock that the test can move, and a relay beside it.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use postrider::clock::Clock;
+use postrider::server::Server;
+use postrider::settings::Settings;
+use postrider::tenancy::organisations;
+
+use super::database::Database;
+use super::{Api, Copy, OWNER, Relay, Setup, Value, json};
+
+/// Derefs to the operator's client.
+pub struct World {
+    api: Api,
+    pub relay: Relay,
+    pub clock: Clock,
+    /// The path of the account that leads to the relay, if there is one.
+    pub account: String,
+    server: Option<Server>,
+    settings: Settings,
+    _database: Database,
+}
+
+impl World {
+    /// With an account that has no limit on its rate.
+    pub async fn new() -> Self {
+        Self::with("", json!({})).await
+    }
+
+    /// With one connection, so that mail leaves in a known order.
+    pub async fn serial() -> Self {
+        Self::with("", json!({"max_connections": 1})).await
+    }
+
+    pub async fn with(settings: &str, account: Value) -> Self {
+        let mut world = Self::without_account(settings, Relay::start(Setup::default()).await).await;
+        world.account = world.account(&world.relay.url(), account).await;
+        world
+    }
+
+    pub async fn without_account(settings: &str, relay: Relay) -> Self {
+        let _ = tracing_subscriber::fmt().with_test_writer().try_init();
+        let (database, clock) = (Database::new().await, Clock::default());
+        let mut settings = Settings::from_toml(&(database.settings() + settings)).unwrap();
+        let server = Server::start(settings.clone(), clock.clone()).await.unwrap();
+        settings.listen = server.address;
+        let founded = organisations::found(&server.app, "Test".to_string().try_into().unwrap(), OWNER.parse().unwrap());
+        let api = Api::new(format!("http://{}", server.address), founded.await.unwrap().api_key);
+        Self { api, relay, clock, account: String::new(), server: Some(server), settings, _database: database }
+    }
+
+    pub async fn stop(&mut self) {
+        self.server.take().unwrap().stop().await;
+    }
+
+    pub async fn start(&mut self) {
+        self.server = Some(Server::start(self.settings.clone(), self.clock.clone()).await.unwrap());
+        self.api = Api::new(self.base.clone(), self.key.clone());
+    }
+
+    pub fn skip(&self, time: Duration) {
+        self.clock.advance(time);
+    }
+
+    /// Runs `waiting` while the clock races ahead, a second at a time.
+    pub async fn hurrying<T>(&self, waiting: impl Future<Output = T>) -> T {
+        let race = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                self.skip(Duration::from_secs(1));
+            }
+        };
+        tokio::select! {
+            result = waiting => result,
+            never = race => never,
+        }
+    }
+
+    /// Sends `content` to these readers, given as CSV, and returns their copies in that order.
+    pub async fn copies(&self, csv: &str, content: Value) -> Vec<Copy> {
+        let newsletter = self.newsletter(0).await;
+        self.import(&newsletter, csv).await;
+        let issue = self.draft(&newsletter, content).await;
+        self.press(&issue, "send").await.ok();
+        self.closed(&issue, "sent").await;
+        let subscribers = self.all(&format!("{newsletter}/subscribers")).await;
+        subscribers.iter().map(|reader| self.relay.copies_to(super::text(&reader["email"])).pop().unwrap()).collect()
+    }
+
+    /// The copy that one reader gets of this HTML.
+    pub async fn copy(&self, html: &str) -> Copy {
+        self.copies("email\nr1@example.org", json!({"subject": "News", "html": html})).await.remove(0)
+    }
+
+    /// Where a tracked link redirects to.
+    pub async fn follow(&self, link: &str) -> String {
+        assert!(link.starts_with(&self.base), "{link} is not tracked");
+        let response = self.http.get(link).send().await.unwrap();
+        assert_eq!(response.status(), 302);
+        response.headers()["location"].to_str().unwrap().into()
+    }
+}
+
+impl Deref for World {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
