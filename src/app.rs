@@ -1,8 +1,11 @@
 //! What every part of the server shares.
 
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use parking_lot::RwLock;
 
 use crate::clock::{Clock, Timestamp};
 use crate::secrets::Secrets;
@@ -18,6 +21,7 @@ pub struct Parts {
     pub clock: Clock,
     pub store: Store,
     pub secrets: Secrets,
+    of_features: RwLock<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl App {
@@ -33,7 +37,16 @@ impl App {
         let secrets = Secrets::load(&settings)?;
         let store = Store::open(&settings).await?;
         check_key(&store, &secrets).await?;
-        Ok(Self(Arc::new(Parts { settings, clock, store, secrets })))
+        Ok(Self(Arc::new(Parts { settings, clock, store, secrets, of_features: RwLock::default() })))
+    }
+
+    /// This server's one `T`: a cache or a waiting line that a feature keeps in memory.
+    pub(crate) fn part<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let known = self.of_features.read().get(&TypeId::of::<T>()).cloned();
+        let part = known.unwrap_or_else(|| {
+            self.of_features.write().entry(TypeId::of::<T>()).or_insert_with(|| Arc::<T>::default()).clone()
+        });
+        part.downcast().unwrap_or_default()
     }
 
     pub fn now(&self) -> Timestamp {

@@ -129,7 +129,10 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     warn_of_unknown_variables();
     let stop = stop_signal()?;
     let server = Server::start(settings, Clock::default()).await?;
-    tracing::info!("listening on http://{}", server.address);
+    if let Some(address) = server.app.settings.smtp_listen {
+        tracing::info!("taking SMTP submission on {address}");
+    }
+    tracing::info!("listening on http://{}", server.app.settings.listen);
     if !organisations::any(&server.app.store).await? {
         tracing::warn!("nobody can use this server yet: run `postrider init --email YOUR_ADDRESS`");
     }

@@ -35,6 +35,12 @@ impl Timestamp {
     }
 }
 
+impl From<jiff::Timestamp> for Timestamp {
+    fn from(instant: jiff::Timestamp) -> Self {
+        Self(instant.as_microsecond())
+    }
+}
+
 fn micros(duration: Duration) -> i64 {
     duration.as_micros().try_into().unwrap_or(i64::MAX)
 }
@@ -67,8 +73,9 @@ impl FromStr for Timestamp {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.parse::<jiff::Timestamp>() {
-            Ok(instant) => Ok(Self(instant.as_microsecond())),
-            Err(_) => Err(format!("{text:?} is not a time with an offset, such as 2027-03-28T09:00:00+02:00")),
+            // RFC 3339 has no year before 0.
+            Ok(instant) if !text.starts_with(['-', '+']) => Ok(instant.into()),
+            _ => Err(format!("{text:?} is not a time with an offset, such as 2027-03-28T09:00:00+02:00")),
         }
     }
 }

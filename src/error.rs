@@ -38,6 +38,22 @@ impl Error {
         Self::Invalid { field: field.into(), cause: cause.to_string() }
     }
 
+    /// Puts a field's name under `parent`, as in `[3].to`.
+    pub fn within(self, parent: impl Display) -> Self {
+        match self {
+            Self::Invalid { field, cause } => Self::Invalid { field: format!("{parent}.{field}"), cause },
+            other => other,
+        }
+    }
+
+    /// A failure of a shared write, for one more of those who shared it.
+    pub fn for_another(&self) -> Self {
+        match self {
+            Self::Database(cause) => Self::Database(cause.clone()),
+            other => Self::Internal(anyhow::anyhow!("{other}")),
+        }
+    }
+
     pub fn internal(cause: impl Into<anyhow::Error>) -> Self {
         Self::Internal(cause.into())
     }

@@ -4,6 +4,7 @@ mod api;
 mod extract;
 mod problem;
 mod public;
+mod resend;
 
 use axum::Router;
 use axum::extract::State;
@@ -23,6 +24,7 @@ pub async fn serve(app: App, listener: TcpListener, closing: CancellationToken) 
         .route("/healthz", get(health))
         .merge(api::router())
         .merge(public::router())
+        .nest("/resend", resend::router())
         .fallback(async || Error::NotFound("page"))
         .method_not_allowed_fallback(problem::wrong_method)
         .layer(CatchPanicLayer::custom(|_| Error::internal(anyhow::anyhow!("a handler panicked")).into_response()))

@@ -17,7 +17,9 @@ macro_rules! ids {
 
 ids!(
     AccountId,
+    BlobId,
     DeliveryId,
+    DomainId,
     ImportId,
     IssueId,
     KeyId,
@@ -27,6 +29,7 @@ ids!(
     NewsletterId,
     NodeId,
     OrganisationId,
+    RuleId,
     SubscriberId,
     SuppressionId,
 );

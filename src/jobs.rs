@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use crate::app::App;
 use crate::clock::{Timestamp, doubled};
 use crate::error::{Error, Result};
-use crate::ids::{AccountId, ImportId, IssueId};
+use crate::ids::{AccountId, BlobId, ImportId, IssueId};
 use crate::node::Node;
 use crate::store::{Fragment, Signal, Tx, sql};
 
@@ -51,9 +51,15 @@ jobs! {
     /// Render an issue, freeze its list and let the queue at it.
     Launch(IssueId) = "launch",
     Import(ImportId) = "import",
+    DropBlob(BlobId) = "drop_blob",
 }
 
 impl Job {
+    pub async fn cancel(self, tx: &Tx) -> Result<()> {
+        let (kind, subject) = self.key();
+        sql!(tx, "DELETE FROM jobs WHERE kind = {kind} AND subject = {subject}", kind, subject).run().await.map(drop)
+    }
+
     pub async fn schedule(self, tx: &Tx, due_at: Timestamp) -> Result<()> {
         let (kind, subject) = self.key();
         sql!(

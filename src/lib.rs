@@ -9,10 +9,15 @@ pub mod server;
 
 mod http;
 pub mod smtp_in;
+mod submission;
 
 mod newsletters;
 
 mod messages;
+mod stats;
+mod templates;
+
+mod feedback;
 
 mod queue;
 
@@ -22,10 +27,12 @@ pub mod tenancy;
 pub mod transport;
 
 pub mod app;
+mod blobs;
 mod jobs;
 mod node;
 mod secrets;
 mod store;
+mod together;
 
 pub mod settings;
 

@@ -5,17 +5,25 @@
 //! with one reader's values, for each copy.
 
 mod address;
+mod attachment;
 mod compose;
 mod css;
+mod layout;
 mod links;
+mod locale;
 mod merge;
 mod nesting;
 mod render;
 mod stencil;
+pub mod submitted;
+pub mod template;
 mod text;
 
 pub use address::{Address, Mailbox};
+pub use attachment::{Attachment, Base64};
 pub use compose::{Body, Letter};
+pub use layout::{Branding, Colour, Frame};
+pub use locale::Locale;
 pub use merge::field_name;
-pub use render::{Format, Links, MAX_SOURCE, Rendition, Source, finish, render};
-pub use stencil::{NoValues, Stencil, Value, Values};
+pub use render::{Format, Links, Rendition, Source, off_thread, render, track};
+pub use stencil::{NoValues, Stencil, Value, Values, is_web_url};

@@ -5,7 +5,6 @@
 //! `close_out` ends it. What readers then do arrives in `tracking`.
 
 pub mod close_out;
-mod codes;
 pub mod editions;
 pub mod import;
 pub mod issues;

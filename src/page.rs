@@ -30,6 +30,10 @@ pub struct Page<T> {
 }
 
 impl Paging {
+    pub fn new(limit: i64, cursor: Option<i64>) -> Self {
+        Self { limit: Some(limit), cursor }
+    }
+
     /// The id that rows follow in a list that has the oldest first.
     pub fn after(&self) -> i64 {
         self.cursor.unwrap_or(0)

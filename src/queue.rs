@@ -30,6 +30,7 @@ mod pool;
 mod quota;
 mod recovery;
 pub mod report;
+mod route;
 pub mod rows;
 mod status;
 
@@ -43,7 +44,8 @@ use tokio_util::task::TaskTracker;
 
 pub use delivery::Picked;
 pub use health::probe_soon;
-pub use lanes::{Lane, LaneKind, LaneSpec};
+pub use lanes::{Lane, LaneKind};
+pub use route::LaneSpec;
 pub use status::Status;
 
 use crate::app::App;
@@ -58,7 +60,7 @@ use ledger::Ledger;
 #[async_trait::async_trait]
 pub trait Composer: Send + Sync {
     /// The same delivery must give the same Message-ID each time. A database error puts it back in
-    /// the queue; any other error is its `preparing-error`.
+    /// the queue, `Forbidden` is a fault of its sender, and any other error is its `preparing-error`.
     async fn compose(&self, lane: &Lane, delivery: &Picked) -> Result<Outgoing>;
 }
 

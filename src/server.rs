@@ -11,18 +11,17 @@ use crate::app::App;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::jobs::{self, Job};
-use crate::messages;
 use crate::newsletters::editions::Editions;
 use crate::newsletters::{close_out, import, launch, send};
 use crate::node::Node;
 use crate::queue::{Composer, Lane, Picked, Queue};
 use crate::settings::Settings;
+use crate::submission::{self, Submission};
 use crate::transport::Outgoing;
+use crate::{blobs, messages, smtp_in};
 
 pub struct Server {
     pub app: App,
-    /// Where HTTP is served, which for port 0 is known only now.
-    pub address: SocketAddr,
     node: Node,
     queue: Queue,
     /// Each finishes the requests that it has when `closing` is cancelled.
@@ -34,12 +33,11 @@ pub struct Server {
 
 impl Server {
     pub async fn start(mut settings: Settings, clock: Clock) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind(settings.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", settings.listen))?;
-        let address = listener.local_addr()?;
-        settings.listen = address;
-
+        let listener = listen(&mut settings.listen).await?;
+        let submission = match &mut settings.smtp_listen {
+            Some(address) => Some((listen(address).await?, submission::options(&settings)?)),
+            None => None,
+        };
         let app = App::open(settings, clock).await?;
         let node = Node::join(&app).await?;
         let queue =
@@ -53,7 +51,10 @@ impl Server {
 
         let (mut doors, closing) = (JoinSet::new(), CancellationToken::new());
         doors.spawn(crate::http::serve(app.clone(), listener, closing.clone()));
-        Ok(Self { app, address, node, queue, doors, closing, background })
+        if let Some((listener, options)) = submission {
+            doors.spawn(smtp_in::serve(listener, options, Submission(app.clone()), closing.clone()));
+        }
+        Ok(Self { app, node, queue, doors, closing, background })
     }
 
     /// Stops without leaving any delivery in doubt, unless a provider takes too long to answer.
@@ -77,12 +78,20 @@ impl Server {
     }
 }
 
+/// Port 0 in `address` becomes the port that was given out.
+async fn listen(address: &mut SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(*address).await.with_context(|| format!("cannot listen on {address}"))?;
+    *address = listener.local_addr()?;
+    Ok(listener)
+}
+
 async fn run_job(app: App, queue: Queue, job: Job) -> Result<()> {
     match job {
         Job::Probe(account) => queue.probe(account).await,
         Job::AlertOwners(account) => messages::notices::alert_owners(&app, account).await,
         Job::StartScheduled(issue) => send::start_scheduled(&app, issue).await,
         Job::Launch(issue) => launch::run(&app, issue).await,
+        Job::DropBlob(blob) => blobs::delete(&app, blob).await,
         Job::Import(import) => import::run(&app, import).await,
     }
 }
@@ -98,7 +107,7 @@ impl Composer for Contents {
     async fn compose(&self, lane: &Lane, delivery: &Picked) -> Result<Outgoing> {
         match (delivery.subscriber_id, delivery.message_id) {
             (Some(subscriber), _) => self.editions.compose(lane, delivery, subscriber).await,
-            (_, Some(message)) => messages::compose(&self.app, message, &delivery.email).await,
+            (_, Some(message)) => messages::copies::compose(&self.app, lane, delivery, message).await,
             _ => Err(Error::NotFound("content")),
         }
     }

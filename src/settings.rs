@@ -40,7 +40,19 @@ pub struct Settings {
     #[arg(long, value_parser = web_url)]
     pub public_url: Option<Url>,
 
-    /// Send issues although the public URL is not public https
+    /// Address and port for SMTP submission; without it, none
+    #[arg(long)]
+    pub smtp_listen: Option<SocketAddr>,
+
+    /// PEM certificate chain for STARTTLS on submission; without it, passwords are taken on loopback only
+    #[arg(long, hide_short_help = true)]
+    pub smtp_tls_cert: Option<PathBuf>,
+
+    /// PEM private key of that certificate
+    #[arg(long, hide_short_help = true)]
+    pub smtp_tls_key: Option<PathBuf>,
+
+    /// Send issues and marketing although the public URL is not public https
     #[arg(long, default_value = "false", action = ArgAction::Set, hide_short_help = true)]
     pub allow_private_links: bool,
 

@@ -65,8 +65,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Adds the entry, unless there is one like it already.
-    pub async fn add(&self, tx: &Tx, now: Timestamp) -> Result<()> {
+    /// Adds the entry, unless there is one like it already, and says which.
+    pub async fn add(&self, tx: &Tx, now: Timestamp) -> Result<bool> {
         sql!(
             tx,
             "INSERT INTO suppressions (organisation_id, email_key, reason, evidence, evidence_of, created_at)
@@ -80,7 +80,7 @@ impl Entry {
         )
         .run()
         .await
-        .map(drop)
+        .map(|added| added > 0)
     }
 }
 

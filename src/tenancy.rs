@@ -6,6 +6,8 @@
 
 pub mod accounts;
 pub mod audit;
+pub mod domains;
+pub mod hosts;
 pub mod keys;
 pub mod members;
 pub mod organisations;

@@ -6,12 +6,14 @@
 
 mod dialer;
 mod endpoint;
+mod fetch;
 mod guard;
 mod smtp;
 mod verdict;
 
 pub use dialer::Dialer;
 pub use endpoint::Endpoint;
+pub use fetch::fetch;
 pub use guard::{is_loopback, is_public};
 pub use smtp::Session;
 pub use verdict::{Answer, Stage, Verdict, gist};

@@ -5,6 +5,8 @@
 
 mod content;
 mod crash;
+mod http_client;
+mod latency;
 mod postfix;
 mod product;
 mod sink;
@@ -32,6 +34,8 @@ struct Cli {
 enum Command {
     /// Measure rates, beside a private Postfix and a client that stores nothing
     Speed(speed::Options),
+    /// Measure how long single messages take, alone and beside other work
+    Latency,
     /// Kill the server again and again during a send, and compare the sink with its report
     Crash(crash::Options),
 }
@@ -48,6 +52,7 @@ async fn main() -> anyhow::Result<()> {
     let setup = product::Setup { binary, postgres: cli.postgres };
     match cli.command {
         Command::Speed(options) => speed::run(&setup, options).await,
+        Command::Latency => latency::run(&setup).await,
         Command::Crash(options) => crash::run(&setup, options).await,
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! It can wait before each write, as a provider's distance makes a client wait.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -20,6 +21,9 @@ pub struct Tally {
     pub total: usize,
     pub bytes: usize,
     pub last_at: Option<Instant>,
+    /// When each reader from this number on got her message.
+    pub watch_from: Option<usize>,
+    pub watched: HashMap<usize, Instant>,
 }
 
 pub struct Sink {
@@ -144,6 +148,9 @@ impl Tally {
             self.copies.resize(number + 1, 0);
         }
         self.copies[number] += 1;
+        if self.watch_from.is_some_and(|first| number >= first) {
+            self.watched.insert(number, Instant::now());
+        }
         (self.total, self.bytes, self.last_at) = (self.total + 1, self.bytes + bytes, Some(Instant::now()));
     }
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::postfix::Postfix;
-use crate::product::{Installation, Node, Setup};
+use crate::product::{Installation, Node, Setup, free_address};
 use crate::sink::Sink;
-use crate::{content, smtp_client};
+use crate::{content, http_client, smtp_client};
 
 /// How long a provider at a distance makes each reply wait.
 const FAR: Duration = Duration::from_millis(20);
@@ -35,15 +35,20 @@ enum Work {
     /// Shows what the sink can take.
     Bare,
     Issue,
+    Http,
+    Smtp,
 }
 
 const LARGE: Load = Load { bytes: 30_000, delay: Duration::ZERO };
+const SMALL: Load = Load { bytes: 4000, ..LARGE };
 const LARGE_FAR: Load = Load { delay: FAR, ..LARGE };
 
 const ROWS: &[(&str, Work, Load, usize)] = &[
     ("a client that stores nothing, 30 KB", Work::Bare, LARGE, 50_000),
     ("an issue, 30 KB", Work::Issue, LARGE, 100_000),
     ("an issue, 30 KB, to a relay 20 ms away", Work::Issue, LARGE_FAR, 10_000),
+    ("messages, 4 KB, one HTTP call each", Work::Http, SMALL, 40_000),
+    ("messages, 4 KB, over SMTP submission", Work::Smtp, SMALL, 40_000),
 ];
 
 struct Measured {
@@ -68,6 +73,7 @@ pub async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
         let Measured { rate, kilobytes, cost } = match work {
             Work::Bare => measure(&sink, count, None, smtp_client::feed(sink.address, count, load.bytes, None)).await?,
             Work::Issue => issue(setup, &sink, count, load).await?,
+            Work::Http | Work::Smtp => messages(setup, &sink, count, load, work).await?,
         };
         let yardstick = yardsticks.iter().find(|(known, _)| *known == load);
         let ratio = yardstick.map_or(" | ".into(), |(_, postfix)| format!("{postfix:.0} | {:.1} x", rate / postfix));
@@ -112,4 +118,26 @@ async fn issue(setup: &Setup, sink: &Sink, count: usize, load: Load) -> anyhow::
     let issue = node.api.draft(&node.api.newsletter(content::csv(count)).await?, load.bytes).await?;
     measure(sink, count, Some(&node), async { node.api.post(&format!("{issue}/send"), json!({})).await.map(drop) })
         .await
+}
+
+async fn messages(setup: &Setup, sink: &Sink, count: usize, load: Load, door: Work) -> anyhow::Result<Measured> {
+    let smtp = free_address()?;
+    let installation = Installation::new(setup, &[("SMTP_LISTEN", &smtp.to_string())]).await?;
+    let node = installation.serve().await?;
+    node.api.account(sink.url(), json!("unlimited")).await?;
+    let login = format!("AUTH PLAIN {}\r\n", encodify::base64::STANDARD.encode(format!("\0bench\0{}", node.api.key)));
+    let feed = async {
+        match door {
+            Work::Smtp => smtp_client::feed(smtp, count, load.bytes, Some(login)).await,
+            _ => http_client::feed(
+                &node.api,
+                0..count,
+                smtp_client::CLIENTS,
+                json!({"text_body": content::text(load.bytes)}),
+            )
+            .await
+            .map(drop),
+        }
+    };
+    measure(sink, count, Some(&node), feed).await
 }

@@ -1,19 +1,22 @@
-//! The JSON API under `/api/v1`, and the OpenAPI document that its handlers generate.
+//! The JSON API under `/api/v1`, the OpenAPI document that its handlers generate, and a page to browse it.
 
 mod accounts;
 mod issues;
+mod messages;
 mod newsletters;
 mod organisations;
 mod readers;
 mod suppressions;
+mod templates;
 
 use axum::Router;
-use axum::http::{StatusCode, header};
-use axum::routing::get;
+use axum::http::StatusCode;
 use utoipa::OpenApi;
+use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, ObjectBuilder, Ref, Required, ResponseBuilder, Type};
 use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::problem::Problem;
 use crate::app::App;
@@ -47,6 +50,8 @@ struct Document;
 
 pub fn router() -> Router<App> {
     let areas = [
+        ("Messages", messages::routes()),
+        ("Templates", templates::routes()),
         ("Newsletters", newsletters::routes()),
         ("Readers", readers::routes()),
         ("Issues", issues::routes()),
@@ -62,8 +67,9 @@ pub fn router() -> Router<App> {
     let (router, mut document) = all.split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("key", bearer);
-    let json = axum::body::Bytes::from(document.to_json().unwrap_or_default());
-    router.route("/api/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], json)))
+    // Without `validator_url`, the page would send the document to an outside service.
+    let page = Config::from("../openapi.json").validator_url("none");
+    router.merge(SwaggerUi::new("/api/docs").url("/api/openapi.json", document).config(page))
 }
 
 /// Adds what all the operations of an area have in common.
@@ -71,7 +77,10 @@ fn complete(document: &mut utoipa::openapi::OpenApi, tag: &str) {
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let refusal =
         ResponseBuilder::new().description("What is wrong").content("application/problem+json", problem).build();
-    for item in document.paths.paths.values_mut() {
+    let id = ParameterBuilder::new().name("id").parameter_in(ParameterIn::Path).required(Required::True);
+    let id = id.schema(Some(ObjectBuilder::new().schema_type(Type::Integer).examples([1]))).build();
+    for (path, item) in &mut document.paths.paths {
+        item.parameters = path.contains("{id}").then(|| vec![id.clone().into()]);
         for operation in
             [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
         {

@@ -11,10 +11,14 @@ use serde::de::DeserializeOwned;
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::messages::MAX_BYTES;
+use crate::messages::intake::IdempotencyKey;
 use crate::tenancy::{Right, keys};
 
 /// Enough for an issue's 2 MB with every character escaped.
 const MAX_JSON: u64 = 13 << 20;
+/// A message or a batch call, as it is sent.
+pub const MAX_MESSAGE_JSON: u64 = MAX_BYTES as u64;
 /// How long a client may send nothing in the middle of a body.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -75,6 +79,25 @@ impl<T: DeserializeOwned, S: Sync, const LIMIT: u64> FromRequest<S> for Json<T, 
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         parse_json(&whole_body(request, LIMIT).await?).map(Self)
+    }
+}
+
+/// The JSON body of a call that makes messages, with its `Idempotency-Key` if it has one.
+pub struct Keyed<T>(pub T, pub Option<IdempotencyKey>);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Keyed<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let key = request.headers().get("idempotency-key").map(|key| (key.clone(), request.uri().clone()));
+        let bytes = whole_body(request, MAX_MESSAGE_JSON).await?;
+        let body = parse_json(&bytes)?;
+        let key = key.map(|(key, uri)| {
+            // Written anew, so that the order of fields and white space do not make another request.
+            let request = format!("{} {}", uri.path(), parse_json::<serde_json::Value>(&bytes)?);
+            IdempotencyKey::new(&String::from_utf8_lossy(key.as_bytes()), request)
+        });
+        Ok(Self(body, key.transpose()?))
     }
 }
 

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::error::Error;
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Serialize, ToSchema)]
 pub struct Problem {
     #[serde(rename = "type")]
     kind: &'static str,
@@ -68,7 +68,10 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = self.status_code();
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (status, challenge, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(self)).into_response()
+        // It also travels beside the response, for a door that words errors in its own way.
+        let beside = axum::Extension(self.clone());
+        (status, challenge, beside, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(self))
+            .into_response()
     }
 }
 

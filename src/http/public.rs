@@ -14,7 +14,9 @@ use super::extract::Path;
 use super::problem::Problem;
 use crate::app::App;
 use crate::error::Error;
-use crate::newsletters::tracking::{self, Subscription};
+use crate::feedback::codes::{Codes, Copy, Purpose};
+use crate::feedback::visits::{EventKind, Subscription, Visit};
+use crate::{messages, newsletters};
 
 /// A transparent GIF of one pixel.
 const PIXEL: &[u8] =
@@ -70,9 +72,9 @@ impl IntoResponse for Sorry {
 }
 
 async fn pixel(State(app): State<App>, method: Method, Path(code): Path<String>) -> Result<impl IntoResponse, Sorry> {
-    let visit = tracking::open(&app, &code)?;
+    let copy = Codes::verify(&app.secrets, &code, Purpose::Tracking)?.copy;
     if method == Method::GET {
-        visit.record(&app).await;
+        Visit { copy, kind: EventKind::Open, link: 0 }.record(&app).await;
     }
     Ok(([(header::CONTENT_TYPE, "image/gif")], PIXEL))
 }
@@ -82,9 +84,13 @@ async fn click(
     method: Method,
     Path((code, link)): Path<(String, i64)>,
 ) -> Result<impl IntoResponse, Sorry> {
-    let (target, visit) = tracking::click(&app, &code, link).await?;
+    let copy = Codes::verify(&app.secrets, &code, Purpose::Tracking)?.copy;
+    let target = match copy {
+        Copy::Issue(issue, subscriber) => newsletters::tracking::target(&app, issue, subscriber, link).await?,
+        Copy::Message(message, _) => messages::tracking::target(&app, message, link).await?,
+    };
     if method == Method::GET {
-        visit.record(&app).await;
+        Visit { copy, kind: EventKind::Click, link }.record(&app).await;
     }
     // A browser drops line breaks and tabs from an href too.
     let target = utf8_percent_encode(&target.replace(['\r', '\n', '\t'], ""), NOT_IN_HEADER).to_string();
@@ -92,10 +98,18 @@ async fn click(
 }
 
 async fn ask_to_unsubscribe(State(app): State<App>, Path(code): Path<String>) -> Result<Html<String>, Sorry> {
-    Ok(Html(UnsubscribePage { subscription: tracking::subscription(&app, &code).await? }.to_string()))
+    let subscription = match Codes::verify(&app.secrets, &code, Purpose::Unsubscribe)?.copy {
+        Copy::Issue(_, subscriber) => newsletters::tracking::subscription(&app, subscriber).await?,
+        Copy::Message(_, delivery) => messages::tracking::subscription(&app, delivery).await?,
+    };
+    Ok(Html(UnsubscribePage { subscription }.to_string()))
 }
 
 /// The page's button and RFC 8058's one-click alike. The URL says everything, so the body is not read.
 async fn unsubscribe(State(app): State<App>, Path(code): Path<String>) -> Result<Html<String>, Sorry> {
-    Ok(Html(UnsubscribePage { subscription: tracking::unsubscribe(&app, &code).await? }.to_string()))
+    match Codes::verify(&app.secrets, &code, Purpose::Unsubscribe)?.copy {
+        Copy::Issue(issue, subscriber) => newsletters::tracking::unsubscribe(&app, issue, subscriber).await?,
+        Copy::Message(message, delivery) => messages::tracking::unsubscribe(&app, message, delivery).await?,
+    }
+    ask_to_unsubscribe(State(app), Path(code)).await
 }

@@ -2,10 +2,11 @@
 //!
 //! The same source and links always give the same rendition. Nothing is fetched or read from disk.
 
-use askama::Template;
 use pulldown_cmark::{Options, Parser};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
+use super::layout::{Branding, Footer, Frame, Layout};
 use super::links::Linker;
 use super::merge::Markers;
 use super::stencil::{Stencil, Value};
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 
 pub const MAX_SOURCE: usize = 2 * 1024 * 1024;
 /// Inlining copies a rule to every element that it matches, so a small source can grow without end.
-const MAX_RENDERED: usize = 8 * MAX_SOURCE;
+pub const MAX_RENDERED: usize = 8 * MAX_SOURCE;
 /// Room for the libraries' recursion at the greatest depth allowed, even in a debug build.
 const STACK: usize = 64 * 1024 * 1024;
 
@@ -38,8 +39,9 @@ impl Format {
 
 #[derive(Clone, sqlx::FromRow)]
 pub struct Source {
-    /// The name of the newsletter.
-    pub title: String,
+    /// The organisation's, under the newsletter's name.
+    #[sqlx(flatten)]
+    pub branding: Branding,
     pub subject: String,
     pub format: Format,
     pub source: String,
@@ -67,34 +69,26 @@ impl Rendition {
     }
 }
 
-#[derive(Template)]
-#[template(path = "mail/issue.html")]
-struct Layout<'a> {
-    title: &'a str,
-    content: &'a str,
-    unsubscribe_url: &'a str,
-}
-
-#[derive(Template)]
-#[template(path = "mail/issue_footer.html")]
-struct Footer<'a> {
-    title: &'a str,
-    unsubscribe_url: &'a str,
-}
-
-/// Renders on a thread of its own. A fault in the source is an error that names its field and line.
+/// A fault in the source is an error that names its field and line.
 pub async fn render(source: Source, links: Links) -> Result<Rendition> {
     if source.source.len() > MAX_SOURCE {
         return Err(Error::TooLarge(format!("{}: the source of an issue may have 2 MB", source.format.field())));
     }
+    off_thread(move || render_now(&source, &links)).await?
+}
+
+/// Runs work on users' HTML on a thread of its own, with the stack that it needs. A few run at once.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    static PLACES: Semaphore = Semaphore::const_new(8);
+    let place = PLACES.acquire().await.map_err(Error::internal)?;
     let (done, result) = tokio::sync::oneshot::channel();
     let thread = std::thread::Builder::new().name("render".into()).stack_size(STACK);
-    thread.spawn(move || done.send(render_now(&source, &links)).is_ok()).map_err(Error::internal)?;
-    result.await.map_err(Error::internal)?
+    thread.spawn(move || (done.send(work()).is_ok(), drop(place))).map_err(Error::internal)?;
+    result.await.map_err(Error::internal)
 }
 
 fn render_now(source: &Source, links: &Links) -> Result<Rendition> {
-    let mut markers = Markers::new(&[&*source.title, &source.subject, &source.source].concat());
+    let mut markers = Markers::new(&[&*source.branding.name, &source.subject, &source.source].concat());
     let subject = markers.mark(&source.subject).map_err(|cause| Error::invalid("subject", cause))?;
     let subject = markers.plain_stencil(&subject);
     body(source, links, &mut markers, subject).map_err(|cause| Error::invalid(source.format.field(), cause))
@@ -104,7 +98,7 @@ fn body(source: &Source, links: &Links, markers: &mut Markers, subject: Stencil)
     let marked = markers.mark(&source.source)?;
     let unsubscribe_url = &markers.add(Value::UnsubscribeUrl);
     let code = markers.add(Value::TrackingCode);
-    let title = &source.title;
+    let branding = &source.branding;
 
     let html = match source.format {
         Format::Html => marked,
@@ -112,7 +106,8 @@ fn body(source: &Source, links: &Links, markers: &mut Markers, subject: Stencil)
             let mut content = String::new();
             let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_FOOTNOTES;
             pulldown_cmark::html::push_html(&mut content, Parser::new_ext(&marked, options));
-            Layout { title, content: &content, unsubscribe_url }.to_string()
+            Layout { branding, locale: &branding.locale, frame: Frame::Issue { unsubscribe_url }, content: &content }
+                .to_string()
         }
     };
     nesting::check(&html)?;
@@ -125,15 +120,11 @@ fn body(source: &Source, links: &Links, markers: &mut Markers, subject: Stencil)
     // The text leaves out comments and the head, so a link that is in it is one that readers can see.
     let mut text = plain_text(&html)?;
     if !markers.holds(&text, &Value::UnsubscribeUrl) {
-        let footer = Footer { title, unsubscribe_url }.to_string();
+        let footer = Footer { branding, unsubscribe_url }.to_string();
         text = format!("{text}\n{}", plain_text(&footer)?);
         append_to_body(&mut html, &footer);
     }
-    let pixel = format!("{}{code}", htmlize::escape_attribute(&links.open));
-    append_to_body(
-        &mut html,
-        &format!(r#"<img src="{pixel}" width="1" height="1" alt="" style="display:block;border:0">"#),
-    );
+    append_pixel(&mut html, links, &code);
 
     Ok(Rendition {
         subject,
@@ -147,9 +138,21 @@ fn append_to_body(html: &mut String, fragment: &str) {
     html.insert_str(html.rfind("</body>").unwrap_or(html.len()), fragment);
 }
 
-/// The HTML and the text of a page that the server wrote itself, so that it has no tags to fill.
-pub fn finish(html: &str) -> Result<(String, String), String> {
-    let html = css::inline(html, MAX_RENDERED)?;
-    let text = plain_text(&html)?;
-    Ok((html, text))
+fn append_pixel(html: &mut String, links: &Links, code: &str) {
+    let start = htmlize::escape_attribute(&links.open);
+    append_to_body(
+        html,
+        &format!(r#"<img src="{start}{code}" width="1" height="1" alt="" style="display:block;border:0">"#),
+    );
+}
+
+/// A message's finished HTML with tracked links and a pixel, and where each link leads.
+pub fn track(html: &str, links: &Links) -> Result<(Stencil, Vec<String>), String> {
+    let mut markers = Markers::new(html);
+    let code = markers.add(Value::TrackingCode);
+    let mut linker = Linker::new(&mut markers, Some(format!("{}{code}/", links.click)));
+    let mut html = linker.rewrite(html)?;
+    let targets = linker.into_targets();
+    append_pixel(&mut html, links, &code);
+    Ok((markers.html_stencil(&html), targets))
 }

@@ -29,6 +29,13 @@ pub trait Values {
 /// For a body that has no gaps.
 pub struct NoValues;
 
+/// The one gap of a tracked message is its code.
+impl Values for String {
+    fn get(&self, _: &Value) -> Option<Cow<'_, str>> {
+        Some(self.into())
+    }
+}
+
 impl Values for NoValues {
     fn get(&self, _: &Value) -> Option<Cow<'_, str>> {
         None

@@ -1,81 +1,59 @@
 //! The server's own mail to an organisation's owners, queued in the transaction that causes it.
 
-use askama::Template;
+use serde_json::{Value, json};
 
+use super::prepare::{Origin, Prepared, prepare};
+use super::{Mailboxes, MessageFields, Source, intake};
 use crate::app::App;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ids::{AccountId, OrganisationId};
-use crate::mail::{self, Mailbox};
-use crate::queue::rows::{self, Recipient, Start};
-use crate::queue::{LaneKind, LaneSpec};
-use crate::secrets::token;
-use crate::store::{Tx, sql};
+use crate::mail::Mailbox;
+use crate::store::Tx;
 use crate::tenancy::accounts::{Account, PauseKind};
 use crate::tenancy::members::owners;
+use crate::tenancy::organisations::usual_sender;
 
-pub struct Notice {
-    subject: String,
-    html: String,
-    text: String,
-}
+/// A message for each owner; none if the organisation has no owner.
+pub struct Notice(Vec<Prepared>);
 
 impl Notice {
-    pub fn new(subject: String, page: impl Template) -> Result<Self> {
-        let (html, text) = mail::finish(&page.to_string()).map_err(|cause| Error::invalid("notice", cause))?;
-        Ok(Self { subject, html, text })
-    }
-
-    /// Queues it for each owner, from `system_from` or else from `sender`.
-    pub async fn queue(&self, app: &App, tx: &Tx, organisation: OrganisationId, sender: &Mailbox) -> Result<()> {
-        let owners = owners(tx, organisation).await?;
-        if owners.is_empty() {
-            return Ok(());
+    /// It is from `system_from`, else from `sender`, else from the organisation's usual sender.
+    pub async fn new(
+        app: &App,
+        organisation: OrganisationId,
+        template: &str,
+        data: Value,
+        sender: Option<Mailbox>,
+    ) -> Result<Self> {
+        let from = app.settings.system_from.clone().or(sender).or(usual_sender(&app.store, organisation).await?);
+        let mut messages = Vec::new();
+        for owner in owners(&app.store, organisation).await? {
+            let fields = MessageFields {
+                from: from.clone(),
+                to: Some(Mailboxes(vec![owner.into()])),
+                template: template.to_string().try_into().ok(),
+                data: data.as_object().cloned(),
+                headers: Some([("Auto-Submitted".into(), "auto-generated".into())].into()),
+                ..MessageFields::default()
+            };
+            messages
+                .push(prepare(&Origin { app, organisation, actor: None, source: Source::System }, fields, None).await?);
         }
-        let message = sql!(
-            tx,
-            "INSERT INTO messages (external_id, organisation_id, sender, subject, html_body, text_body, created_at)
-             VALUES ({external_id}, {organisation}, {sender}, {subject}, {html}, {text}, {now}) RETURNING id",
-            external_id = token::<16>()?,
-            organisation,
-            sender = app.settings.system_from.as_ref().unwrap_or(sender).to_string(),
-            subject = &self.subject,
-            html = &self.html,
-            text = &self.text,
-            now = app.now(),
-        );
-        let message = message.value().await?;
-        let lane = LaneSpec { organisation, kind: LaneKind::Notice, account: None, priority: 0 }.lane(tx).await?;
-        let recipient =
-            |address| Recipient { lane, message, address, repeatable: true, start: Start::Now, expires_at: None };
-        rows::add_recipients(tx, &owners.iter().map(recipient).collect::<Vec<_>>(), app.now()).await
+        Ok(Self(messages))
     }
-}
 
-#[derive(Template)]
-#[template(path = "mail/account_alert.html")]
-struct Alert<'a> {
-    title: &'a str,
-    account: &'a str,
-    reason: &'a str,
+    pub async fn queue(&self, app: &App, tx: &Tx) -> Result<()> {
+        intake::insert(tx, &self.0.iter().collect::<Vec<_>>(), app.now()).await
+    }
 }
 
 /// Tells an account's owners that the provider refuses it, if it still does.
 pub async fn alert_owners(app: &App, id: AccountId) -> Result<()> {
     let account = Account::load(app, [id]).await?.pop().filter(|account| account.pause == Some(PauseKind::Refused));
-    let Some(Account { name, reason, organisation_id, last_sender, .. }) = account else { return Ok(()) };
-    let page = Alert { title: "Postrider", account: &name, reason: &reason.unwrap_or_default() };
-    let notice = Notice::new(format!("The sending account \"{name}\" is paused"), page)?;
-
+    let Some(Account { name, reason, organisation_id, .. }) = account else { return Ok(()) };
+    let notice =
+        Notice::new(app, organisation_id, "account_paused", json!({"account": name, "reason": reason}), None).await?;
     let tx = app.store.write().await?;
-    let newsletter = sql!(
-        tx,
-        "SELECT sender FROM newsletters WHERE organisation_id = {organisation_id} ORDER BY id LIMIT 1",
-        organisation_id
-    );
-    let newsletter = newsletter.column::<String>().await?.pop().and_then(|sender| sender.parse().ok());
-    let owner = owners(&tx, organisation_id).await?.into_iter().next();
-    if let Some(sender) = newsletter.or(last_sender.or(owner).map(Mailbox::from)) {
-        notice.queue(app, &tx, organisation_id, &sender).await?;
-    }
+    notice.queue(app, &tx).await?;
     tx.commit().await
 }

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::issues::{IssueRow, IssueStatus};
-use super::summary::Summary;
+use super::summary;
 use crate::app::App;
 use crate::error::Result;
 use crate::ids::{IssueId, LaneId};
@@ -78,7 +78,7 @@ async fn close(app: &App, id: IssueId, lane: LaneId, ending: Ending) -> Result<(
         tx.commit().await?;
     }
     // Counting a million rows takes too long for a transaction, and none of them can change now.
-    let summary = Summary::of(&app.store, id, lane, &ending).await?;
+    let summary = summary::notice(app, id, lane, &ending).await?;
 
     let tx = app.store.write().await?;
     if self::ending(&tx, id, lane).await?.as_ref() != Some(&ending) {

@@ -7,15 +7,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::codes::{Codes, Purpose};
 use super::reader::Reader;
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
+use crate::feedback::codes::{Codes, Copy, Purpose};
 use crate::ids::{IssueId, LaneId, SubscriberId};
 use crate::mail::{Body, Letter, Mailbox, Rendition, Stencil};
 use crate::queue::{Lane, Picked};
 use crate::store::sql;
+use crate::tenancy::domains;
 use crate::transport::{Envelope, Outgoing};
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -30,8 +31,9 @@ struct Edition {
     html: Body,
 }
 
-/// A lane, and which time it was opened: the sender can change in between.
-type Key = (LaneId, i64);
+/// A lane, which time it was opened, and whether its account is borrowed: the sender, and whether it
+/// may be used, can change with those.
+type Key = (LaneId, i64, bool);
 type Slot = (Timestamp, Arc<OnceCell<Edition>>);
 
 pub struct Editions {
@@ -46,22 +48,19 @@ impl Editions {
     }
 
     pub async fn compose(&self, lane: &Lane, delivery: &Picked, subscriber: SubscriberId) -> Result<Outgoing> {
-        let cell = self.cell((lane.id, lane.openings));
-        let edition = cell.get_or_try_init(|| self.load(lane.id)).await?;
+        let cell = self.cell((lane.id, lane.openings, lane.borrowed));
+        let edition = cell.get_or_try_init(|| self.load(lane)).await?;
 
-        let codes = Codes::new(&self.app.secrets, edition.issue, subscriber);
+        let codes = Codes::new(&self.app.secrets, Copy::Issue(edition.issue, subscriber));
         let (email, name) = (&delivery.email, delivery.name.as_deref());
         let reader = Reader::new(email.as_str(), name, delivery.fields.as_deref(), &codes, &self.base);
+        let to = [Mailbox { name: delivery.name.clone(), address: email.clone() }];
+        let (subject, id) = (edition.subject.fill(&reader), codes.code(Purpose::MessageId));
         let letter = Letter {
-            from: &edition.from,
-            to: &[Mailbox { name: delivery.name.clone(), address: email.clone() }],
-            subject: &edition.subject.fill(&reader),
-            date: self.app.now(),
-            id: &codes.code(Purpose::MessageId),
             unsubscribe_url: Some(&reader.unsubscribe_url),
-            automatic: false,
-            text: &edition.text,
+            text: Some(&edition.text),
             html: Some(&edition.html),
+            ..Letter::new(&edition.from, &to, &subject, self.app.now(), &id)
         };
         let envelope = Envelope { from: edition.from.address.clone(), to: email.clone() };
         Ok(Outgoing { bytes: letter.compose(&reader), envelope })
@@ -84,16 +83,19 @@ impl Editions {
         cache.entry(key).or_insert((now, Arc::default())).1.clone()
     }
 
-    async fn load(&self, lane: LaneId) -> Result<Edition> {
+    async fn load(&self, lane: &Lane) -> Result<Edition> {
         let (issue, sender, json): (IssueId, String, String) = sql!(
             self.app.store,
             "SELECT i.id, i.sender, b.rendition FROM issues i JOIN issue_bodies b ON b.issue_id = i.id WHERE i.lane_id = {lane}",
-            lane,
+            lane = lane.id,
         )
         .one("issue")
         .await?;
         let Rendition { subject, html, text, .. } = serde_json::from_str(&json).map_err(Error::internal)?;
-        let from = sender.parse().map_err(|cause| Error::invalid("from", cause))?;
+        let from: Mailbox = sender.parse().map_err(|cause| Error::invalid("from", cause))?;
+        if lane.borrowed {
+            domains::check_senders(&self.app.store, lane.organisation_id, &[&from.address]).await?;
+        }
         Ok(Edition { issue, from, subject, text: text.into(), html: html.into() })
     }
 }

@@ -9,8 +9,7 @@ mod columns;
 mod merge;
 mod table;
 
-use std::io::{Seek, Write};
-use std::time::Duration;
+use std::io::Write;
 
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
@@ -19,9 +18,10 @@ use utoipa::ToSchema;
 
 use super::Newsletter;
 use crate::app::App;
+use crate::blobs;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
-use crate::ids::{ImportId, NewsletterId};
+use crate::ids::{BlobId, ImportId, NewsletterId};
 use crate::jobs::Job;
 use crate::page::{Page, Paging};
 use crate::store::sql;
@@ -30,9 +30,6 @@ use columns::Line;
 
 pub const MAX_BYTES: u64 = 1 << 30;
 const MAX_ROWS: i64 = 10_000_000;
-const PART: usize = 512 * 1024;
-/// An upload that has been silent for this long was cut off by a crash.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +45,8 @@ pub enum ImportStatus {
 pub struct Import {
     pub id: ImportId,
     pub newsletter_id: NewsletterId,
+    #[serde(skip)]
+    blob_id: BlobId,
     pub status: ImportStatus,
     /// The rows in the file, once they have been counted.
     pub total: Option<i64>,
@@ -114,72 +113,49 @@ pub async fn upload(
     newsletter: NewsletterId,
     file: impl Stream<Item = Result<impl AsRef<[u8]>>>,
 ) -> Result<Import> {
+    Newsletter::load(by, &by.store, newsletter).await?;
+    let mut size = 0;
+    let capped = file.map(|chunk| {
+        size += chunk.as_ref().map_or(0, |chunk| chunk.as_ref().len() as u64);
+        if size > MAX_BYTES { Err(too_large()) } else { chunk }
+    });
+    let blob = blobs::store_stream(by, capped).await?;
+
     let tx = by.store.write().await?;
-    Newsletter::load(by, &tx, newsletter).await?;
-    let id = sql!(
+    let import: Import = sql!(
         tx,
-        "INSERT INTO imports (newsletter_id, status, created_at) VALUES ({newsletter}, 'running', {now}) RETURNING id",
+        "INSERT INTO imports (newsletter_id, blob_id, status, created_at) VALUES ({newsletter}, {blob}, 'running', {now}) RETURNING *",
         newsletter,
-        now = by.now()
-    );
-    let id = id.value().await?;
-    Job::Import(id).schedule(&tx, by.now() + ABANDONED_AFTER).await?;
-    tx.commit().await?;
-
-    if let Err(error) = store_parts(by, id, file).await {
-        finish(by, id, Some(error.to_string())).await?;
-        return Err(error);
-    }
-    let tx = by.store.write().await?;
-    sql!(tx, "UPDATE imports SET uploaded = TRUE WHERE id = {id}", id).run().await?;
-    Job::Import(id).schedule(&tx, by.now()).await?;
-    by.commit(tx, "import.start", id).await?;
-    get(by, id).await
-}
-
-async fn store_parts(app: &App, id: ImportId, file: impl Stream<Item = Result<impl AsRef<[u8]>>>) -> Result<()> {
-    let mut file = std::pin::pin!(file);
-    let (mut part, mut offset) = (Vec::new(), 0);
-    loop {
-        let chunk = file.next().await.transpose()?;
-        part.extend_from_slice(chunk.as_ref().map_or(&[], AsRef::as_ref));
-        if offset + part.len() as i64 > MAX_BYTES as i64 {
-            return Err(too_large());
-        }
-        if part.len() >= PART || chunk.is_none() {
-            let tx = app.store.write().await?;
-            sql!(tx, "INSERT INTO import_parts VALUES ({id}, {offset}, {part})", id, offset, part = &part)
-                .run()
-                .await?;
-            Job::Import(id).schedule(&tx, app.now() + ABANDONED_AFTER).await?;
-            tx.commit().await?;
-            offset += std::mem::take(&mut part).len() as i64;
-        }
-        if chunk.is_none() {
-            return Ok(());
-        }
-    }
+        blob,
+        now = by.now(),
+    )
+    .one("import")
+    .await?;
+    blobs::keep(&tx, blob).await?;
+    Job::Import(import.id).schedule(&tx, by.now()).await?;
+    by.commit(tx, "import.start", import.id).await?;
+    Ok(import)
 }
 
 /// The import's job.
 pub async fn run(app: &App, id: ImportId) -> Result<()> {
     let import: Import = sql!(app.store, "SELECT * FROM imports WHERE id = {id}", id).one("import").await?;
-    let mut error = import.error.clone();
-    if import.status == ImportStatus::Running {
-        error = if sql!(app.store, "SELECT uploaded FROM imports WHERE id = {id}", id).value().await? {
-            match read_and_merge(app, &import).await {
-                Err(Error::Malformed(cause)) => Some(cause),
-                other => other.map(|()| None)?,
-            }
-        } else {
-            Some("the upload was cut off".into())
-        };
+    if import.status != ImportStatus::Running {
+        return Ok(());
     }
-    finish(app, id, error).await
+    let (status, error) = match read_and_merge(app, &import).await {
+        Err(Error::Malformed(cause)) => (ImportStatus::Failed, Some(cause)),
+        other => other.map(|()| (ImportStatus::Done, None))?,
+    };
+    let tx = app.store.write().await?;
+    sql!(tx, "UPDATE imports SET status = {status}, error = {error} WHERE id = {id}", status, error, id).run().await?;
+    blobs::discard(&tx, import.blob_id, app.now()).await?;
+    tx.commit().await
 }
 
 async fn read_and_merge(app: &App, import: &Import) -> Result<()> {
-    let file = fetch(app, import.id).await?;
+    let mut file = tempfile::tempfile().map_err(Error::internal)?;
+    blobs::read(&app.store, import.blob_id, |part| file.write_all(part).map_err(Error::internal)).await?;
     let (chunks, mut read) = mpsc::channel::<Vec<Line>>(1);
     let (counted, total) = tokio::sync::oneshot::channel();
     let done = import.rows_done() as usize;
@@ -211,39 +187,4 @@ fn count_rows(file: &std::fs::File) -> Result<i64, String> {
         Ok(_) if count == MAX_ROWS => Err("an import may have 10 million rows".into()),
         row => row.map(|_| count + 1),
     })
-}
-
-/// The upload, in a temporary file.
-async fn fetch(app: &App, id: ImportId) -> Result<std::fs::File> {
-    let mut file = tempfile::tempfile().map_err(Error::internal)?;
-    loop {
-        let offset = file.stream_position().map_err(Error::internal)? as i64;
-        let part =
-            sql!(app.store, "SELECT bytes FROM import_parts WHERE import_id = {id} AND start = {offset}", id, offset);
-        match part.column::<Vec<u8>>().await?.pop().filter(|bytes| !bytes.is_empty()) {
-            Some(bytes) => file.write_all(&bytes).map_err(Error::internal)?,
-            None => return Ok(file),
-        }
-    }
-}
-
-/// Ends the import, and deletes its file a few parts at a time.
-async fn finish(app: &App, id: ImportId, error: Option<String>) -> Result<()> {
-    let status = if error.is_some() { ImportStatus::Failed } else { ImportStatus::Done };
-    loop {
-        let tx = app.store.write().await?;
-        sql!(tx, "UPDATE imports SET status = {status}, error = {error} WHERE id = {id}", status, error = &error, id)
-            .run()
-            .await?;
-        let deleted = sql!(
-            tx,
-            "DELETE FROM import_parts WHERE import_id = {id} AND start IN (SELECT start FROM import_parts WHERE import_id = {id} LIMIT 8)",
-            id,
-        );
-        let deleted = deleted.run().await?;
-        tx.commit().await?;
-        if deleted == 0 {
-            return Ok(());
-        }
-    }
 }

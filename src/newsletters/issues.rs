@@ -12,13 +12,14 @@ use super::Newsletter;
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
+use crate::feedback::codes;
 use crate::ids::{IssueId, LaneId, NewsletterId, OrganisationId};
-use crate::mail::{self, Format, Links, Rendition, Source};
+use crate::mail::{self, Branding, Format, Rendition, Source};
 use crate::page::{Page, Paging};
 use crate::queue::Lane;
 use crate::queue::report::{self, Counts};
 use crate::store::{Db, Fragment, sql};
-use crate::tenancy::{Editor, Tenant, Viewer};
+use crate::tenancy::{Editor, Tenant, Viewer, organisations};
 use crate::text::Subject;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, ToSchema)]
@@ -112,15 +113,15 @@ impl IssueRow {
         matches!(self.status, IssueStatus::Draft | IssueStatus::Scheduled)
     }
 
-    pub async fn view(self, db: &Db) -> Result<Issue> {
+    pub async fn view(self, app: &App) -> Result<Issue> {
         let mut issue = self.view_uncounted();
         if let Some(lane) = self.lane_id {
             if self.frozen {
-                issue.counts = report::counts(db, lane).await?;
+                issue.counts = report::counts(&app.store, lane).await?;
                 issue.recipient_count = issue.counts.sent;
             }
             if self.status == IssueStatus::Sending {
-                issue.reason = Lane::obstacle(db, lane).await?;
+                issue.reason = Lane::obstacle(&app.store, lane, app.now()).await?;
             }
         }
         Ok(issue)
@@ -144,7 +145,7 @@ impl IssueRow {
 }
 
 pub async fn get(by: &Viewer, id: IssueId) -> Result<Issue> {
-    IssueRow::load(by, &by.store, id).await?.view(&by.store).await
+    IssueRow::load(by, &by.store, id).await?.view(by).await
 }
 
 pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<Issue>> {
@@ -160,7 +161,7 @@ pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Res
     let Page { data: rows, next } = paging.page(rows.all().await?, |row: &IssueRow| row.id.0);
     let mut data = Vec::new();
     for row in rows {
-        data.push(row.view(&by.store).await?);
+        data.push(row.view(by).await?);
     }
     Ok(Page { data, next })
 }
@@ -168,8 +169,9 @@ pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Res
 pub(super) async fn load_source(db: &Db, id: IssueId) -> Result<Source> {
     sql!(
         db,
-        "SELECT n.name AS title, i.subject, b.format, b.source
-         FROM issues i JOIN newsletters n ON n.id = i.newsletter_id JOIN issue_bodies b ON b.issue_id = i.id WHERE i.id = {id}",
+        "SELECT n.name, o.locale, o.logo_url, o.colour, o.background, o.postal_address, i.subject, b.format, b.source
+         FROM issues i JOIN newsletters n ON n.id = i.newsletter_id JOIN organisations o ON o.id = n.organisation_id
+         JOIN issue_bodies b ON b.issue_id = i.id WHERE i.id = {id}",
         id,
     )
     .one("issue")
@@ -184,8 +186,7 @@ pub async fn source(by: &Viewer, id: IssueId) -> Result<IssueSource> {
 }
 
 pub(super) async fn render(app: &App, source: Source) -> Result<Rendition> {
-    let base = app.settings.public_base();
-    mail::render(source, Links { click: format!("{base}/c/"), open: format!("{base}/o/") }).await
+    mail::render(source, codes::links(&app.settings)).await
 }
 
 fn body(markdown: Option<String>, html: Option<String>) -> Result<Option<(Format, String)>> {
@@ -206,11 +207,12 @@ async fn required_fields(app: &App, source: &Source) -> Result<String> {
 }
 
 pub async fn create(by: &Editor, newsletter: NewsletterId, fields: IssueFields) -> Result<Issue> {
-    let title = Newsletter::load(by, &by.store, newsletter).await?.name;
+    let name = Newsletter::load(by, &by.store, newsletter).await?.name;
+    let branding = Branding { name, ..organisations::load(&by.store, by.organisation).await?.branding };
     let subject = fields.subject.ok_or(Error::invalid("subject", "is missing"))?.as_str().into();
     let (format, source) =
         body(fields.markdown, fields.html)?.ok_or(Error::invalid("markdown", "give markdown or html"))?;
-    let source = Source { title, subject, format, source };
+    let source = Source { branding, subject, format, source };
     let required = required_fields(by, &source).await?;
 
     let Source { subject, source, .. } = source;

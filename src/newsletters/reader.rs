@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 
 use serde_json::{Map, Value as Json};
 
-use super::codes::{Codes, Purpose};
+use crate::feedback::codes::{Codes, Purpose};
 use crate::mail::{Value, Values};
 
 /// The merge fields that every reader has, if only as a blank.
@@ -29,7 +29,7 @@ impl<'a> Reader<'a> {
             fields_json: fields.unwrap_or_default(),
             fields: OnceCell::new(),
             tracking_code: codes.code(Purpose::Tracking),
-            unsubscribe_url: format!("{base}/u/{}", codes.code(Purpose::Unsubscribe)),
+            unsubscribe_url: codes.unsubscribe_url(base),
         }
     }
 

@@ -7,6 +7,7 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::Newsletter;
 use super::issues::{Issue, IssueRow, IssueStatus};
 use super::reader::BUILT_IN_FIELDS;
 use crate::app::App;
@@ -86,9 +87,10 @@ pub async fn start_scheduled(app: &App, id: IssueId) -> Result<()> {
 /// Checks that the issue can go, and says by which route.
 async fn check(app: &App, tx: &Tx, issue: &IssueRow) -> Result<LaneSpec> {
     let (id, newsletter) = (issue.id, issue.newsletter_id);
-    let account = sql!(tx, "SELECT account_id FROM newsletters WHERE id = {newsletter}", newsletter).value().await?;
+    let Newsletter { from, account_id: account, .. } =
+        sql!(tx, "SELECT * FROM newsletters WHERE id = {newsletter}", newsletter).one("newsletter").await?;
     let spec = LaneSpec { organisation: issue.organisation_id, kind: LaneKind::Issue, account, priority: PRIORITY };
-    spec.check_links(tx, &app.settings).await?;
+    spec.check(tx, &app.settings, &[&from.address], true).await?;
 
     let required: String =
         sql!(tx, "SELECT required_fields FROM issue_bodies WHERE issue_id = {id}", id).value().await?;
@@ -166,7 +168,7 @@ async fn press(
     change(&tx, &IssueRow::load(by, &tx, id).await?).await?;
     let after = IssueRow::any(&tx, id).await?;
     by.commit(tx, action, id).await?;
-    after.view(&by.store).await
+    after.view(by).await
 }
 
 async fn stop(tx: &Tx, issue: &IssueRow, status: IssueStatus) -> Result<()> {

@@ -111,10 +111,14 @@ impl Courier {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
             Err(error) => {
-                let answer = Answer::new(Stage::Compose, Verdict::Refused, one_line(&error.to_string()));
-                let outcome = Outcome::of(&delivery.row, &answer, self.now(), &self.shared.app.settings);
-                let attempt = Attempt::new(&delivery.row, None, answer, started_at, self.now());
-                delivery.record(outcome, attempt, Vec::new());
+                let verdict =
+                    if matches!(error, Error::Forbidden(_)) { Verdict::SenderFault } else { Verdict::Refused };
+                self.settle(
+                    delivery,
+                    None,
+                    Answer::new(Stage::Compose, verdict, one_line(&error.to_string())),
+                    started_at,
+                );
             }
         }
         None
@@ -126,7 +130,7 @@ impl Courier {
         match stopping.run_until_cancelled(self.prepare(session, &mail)).await.flatten() {
             Some(Ok(())) => {}
             Some(Err(refusal)) => {
-                self.settle(delivery, &mail, refusal, started_at);
+                self.settle(delivery, Some(&mail), refusal, started_at);
                 return After::Free;
             }
             None => return After::Spoiled,
@@ -146,7 +150,7 @@ impl Courier {
 
         // An old connection that ended while we were claiming is no news about anything.
         if answer.stage == Stage::Message || session.is_fresh() {
-            self.settle(delivery, &mail, answer, started_at);
+            self.settle(delivery, Some(&mail), answer, started_at);
         }
         match next {
             _ if !session.is_open() => After::Spoiled,
@@ -176,13 +180,19 @@ impl Courier {
         self.compose(delivery).await
     }
 
-    fn settle(&self, delivery: Delivery, mail: &Outgoing, answer: Answer, started_at: Timestamp) {
+    fn settle(&self, delivery: Delivery, mail: Option<&Outgoing>, answer: Answer, started_at: Timestamp) {
         let (settings, now, account) = (&self.shared.app.settings, self.now(), &*self.account);
         let outcome = Outcome::of(&delivery.row, &answer, now, settings);
         tracing::debug!(delivery = %delivery.row.id, verdict = ?answer.verdict, answer.text, "attempted");
 
-        let noted =
-            Noted { account, delivery: &delivery, from: &mail.envelope.from, answer: &answer, outcome: &outcome, now };
+        let noted = Noted {
+            account,
+            delivery: &delivery,
+            from: mail.map(|mail| &mail.envelope.from),
+            answer: &answer,
+            outcome: &outcome,
+            now,
+        };
         let mut effects = self.with_outlet(|outlet| outlet.note(noted, settings.own_rate));
         let claimed_in_vain =
             answer.stage == Stage::Message && !matches!(answer.verdict, Verdict::Accepted | Verdict::Doubt);

@@ -14,7 +14,7 @@ use crate::clock::{Timestamp, doubled};
 use crate::error::Result;
 use crate::ids::{AccountId, LaneId, OrganisationId};
 use crate::jobs::Job;
-use crate::mail::{Address, Body, Letter, Mailbox, NoValues, Stencil};
+use crate::mail::{Address, Body, Letter, Mailbox, NoValues};
 use crate::secrets::token;
 use crate::store::{Signal, Tx, sql};
 use crate::tenancy::accounts::{Account, PauseKind};
@@ -186,16 +186,12 @@ async fn test_message(shared: &Shared, account: &Account) -> Result<Option<Outgo
          and the mail that was waiting now follows.\n",
         account.name,
     );
+    let (sender, recipients, id, text) =
+        (Mailbox::from(from.clone()), [to.clone().into()], token::<16>()?, Body::from(text));
     let letter = Letter {
-        from: &Mailbox::from(from.clone()),
-        to: &[to.clone().into()],
-        subject: "Postrider test message",
-        date: app.now(),
-        id: &token::<16>()?,
-        unsubscribe_url: None,
-        automatic: true,
-        text: &Body::from(Stencil::from(text)),
-        html: None,
+        headers: &[("Auto-Submitted", "auto-generated")],
+        text: Some(&text),
+        ..Letter::new(&sender, &recipients, "Postrider test message", app.now(), &id)
     };
     Ok(Some(Outgoing { bytes: letter.compose(&NoValues), envelope: Envelope { from, to } }))
 }

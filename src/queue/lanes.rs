@@ -4,12 +4,12 @@
 //! delivery therefore costs the same beside any number of finished, parked or other people's rows.
 //! Opening or closing a lane starts or stops all its deliveries with one write.
 
-use crate::error::{Error, Result};
+use super::quota;
+use crate::clock::Timestamp;
+use crate::error::Result;
 use crate::ids::{AccountId, LaneId, OrganisationId};
-use crate::settings::Settings;
 use crate::store::{Db, Fragment, Rows, Signal, Tx, sql};
 use crate::tenancy::accounts::PauseKind;
-use crate::transport::{is_loopback, is_public};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, sqlx::Type)]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -42,6 +42,7 @@ pub(super) const RUNNABLE: Fragment = Fragment("(l.open AND NOT o.suspended AND 
 /// The columns of [`Lane`].
 const LANE: Fragment = Fragment(
     "l.id, l.organisation_id, l.kind, l.priority, l.openings, a.id AS account_id, a.daily_quota,
+     a.organisation_id <> o.id AND NOT o.is_operator AS borrowed,
      CASE WHEN a.organisation_id <> o.id THEN o.daily_cap END AS daily_cap",
 );
 
@@ -55,99 +56,11 @@ pub struct Lane {
     pub account_id: AccountId,
     /// How often it has been opened. What its mail is made from may change only while it is closed.
     pub openings: i64,
+    /// The account is a shared one, and the organisation is not the operator's.
+    pub borrowed: bool,
     pub(super) daily_quota: Option<i64>,
     /// The organisation's share of a day, on an account that is not its own.
     pub(super) daily_cap: Option<i64>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct LaneSpec {
-    pub organisation: OrganisationId,
-    pub kind: LaneKind,
-    pub account: Option<AccountId>,
-    pub priority: i64,
-}
-
-#[derive(sqlx::FromRow)]
-pub struct Route {
-    host: String,
-}
-
-impl Route {
-    /// Whether the account is on this machine, as a test's or a developer's is.
-    pub fn is_loopback(&self) -> bool {
-        url::Host::parse(&self.host).is_ok_and(|host| is_loopback(&host))
-    }
-}
-
-impl LaneSpec {
-    /// The account that such deliveries would go through now.
-    pub async fn route(self, db: &Db) -> Result<Option<Route>> {
-        let Self { organisation, kind, account, .. } = self;
-        sql!(
-            db,
-            "SELECT a.host FROM (SELECT CAST({account} AS BIGINT) AS account_id, {kind} AS kind) AS l
-             JOIN organisations o ON o.id = {organisation} JOIN accounts a ON a.id = {ROUTE}",
-            account,
-            kind,
-            organisation,
-            ROUTE,
-        )
-        .optional()
-        .await
-    }
-
-    /// Refuses mail whose links would be dead for good, because readers cannot reach this server.
-    pub async fn check_links(self, db: &Db, settings: &Settings) -> Result<()> {
-        let public = |url: &url::Url| url.scheme() == "https" && url.host().is_some_and(|host| is_public(&host));
-        if settings.allow_private_links
-            || settings.public_url.as_ref().is_some_and(public)
-            || self.route(db).await?.is_some_and(|route| route.is_loopback())
-        {
-            return Ok(());
-        }
-        Err(Error::invalid(
-            "public_url",
-            format!(
-                "links in this mail would lead to {}, which readers cannot reach; set POSTRIDER_PUBLIC_URL to this \
-                 server's public https address, or POSTRIDER_ALLOW_PRIVATE_LINKS=true if they can",
-                settings.public_base(),
-            ),
-        ))
-    }
-
-    /// The lane for such deliveries. An issue's is new and closed; a message's is open, and may
-    /// exist already.
-    pub async fn lane(self, tx: &Tx) -> Result<LaneId> {
-        let Self { organisation, kind, account, priority } = self;
-        let open = kind != LaneKind::Issue;
-        if open {
-            let existing = sql!(
-                tx,
-                "SELECT id FROM lanes WHERE open AND organisation_id = {organisation} AND kind = {kind}
-                 AND priority = {priority} AND account_id IS NOT DISTINCT FROM {account}",
-                organisation,
-                kind,
-                priority,
-                account,
-            );
-            if let Some(id) = existing.column().await?.pop() {
-                return Ok(id);
-            }
-        }
-        sql!(
-            tx,
-            "INSERT INTO lanes (organisation_id, kind, account_id, priority, open)
-             VALUES ({organisation}, {kind}, {account}, {priority}, {open}) RETURNING id",
-            organisation,
-            kind,
-            account,
-            priority,
-            open,
-        )
-        .value()
-        .await
-    }
 }
 
 impl Lane {
@@ -183,7 +96,7 @@ impl Lane {
     }
 
     /// What keeps an open lane from sending, in words for its organisation.
-    pub async fn obstacle(db: &Db, id: LaneId) -> Result<Option<String>> {
+    pub async fn obstacle(db: &Db, id: LaneId, now: Timestamp) -> Result<Option<String>> {
         let (suspended, account, pause, reason): (bool, Option<AccountId>, Option<PauseKind>, Option<String>) = sql!(
             db,
             "SELECT o.suspended, a.id, a.pause, CASE WHEN a.organisation_id = o.id THEN a.reason END
@@ -201,7 +114,12 @@ impl Lane {
                 let words = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
                 Some(format!("waiting, because {}{words}", pause.explanation()))
             }
-            _ => None,
+            _ => match Self::runnable(db, Some(&[id])).await?.pop() {
+                Some(lane) if quota::left(db, &lane, now).await? == 0 => {
+                    Some("waiting for room in the daily quota".into())
+                }
+                _ => None,
+            },
         })
     }
 

@@ -125,8 +125,8 @@ impl Outlet {
         match answer.verdict {
             Verdict::Accepted => {
                 self.pace.note_accepted(now);
-                if self.last_sender.as_ref() != Some(from) {
-                    self.last_sender = Some(from.clone());
+                if self.last_sender.as_ref() != from {
+                    self.last_sender = from.cloned();
                 }
             }
             Verdict::DeadAddress => effects.push(Effect::Suppress(Entry {
@@ -160,7 +160,7 @@ impl Outlet {
     /// Why an issue should stop after this answer, if it should.
     fn issue_fault(&mut self, lane: LaneId, answer: &Answer) -> Option<String> {
         if answer.verdict == Verdict::SenderFault {
-            return Some(format!("the provider refuses the sender: {}", answer.text));
+            return Some(format!("the sender is refused: {}", answer.text));
         }
         let (reason, count) = &mut self.lines.get_mut(&lane)?.refusals;
         if answer.verdict != Verdict::Refused || !answer.text.starts_with('5') {
@@ -209,7 +209,7 @@ pub struct Noted<'a> {
     /// As it was when the connection was opened.
     pub account: &'a Account,
     pub delivery: &'a Delivery,
-    pub from: &'a Address,
+    pub from: Option<&'a Address>,
     pub answer: &'a Answer,
     pub outcome: &'a Outcome,
     pub now: Timestamp,

@@ -67,7 +67,6 @@ pub struct Recipient<'a> {
 
 /// How a message's deliveries begin.
 #[derive(Clone, Copy)]
-#[expect(dead_code, reason = "notices always start now")]
 pub enum Start<'a> {
     Now,
     At(Timestamp),
@@ -109,9 +108,69 @@ pub async fn add_recipients(tx: &Tx, recipients: &[Recipient<'_>], now: Timestam
     .run()
     .await?;
     for recipient in recipients {
-        tx.signal(if matches!(recipient.start, Start::Now) { Signal::Lane(recipient.lane) } else { Signal::Due });
+        if matches!(recipient.start, Start::Now) {
+            tx.signal(Signal::Lane(recipient.lane));
+        }
+        if matches!(recipient.start, Start::At(_)) || recipient.expires_at.is_some() {
+            tx.signal(Signal::Due);
+        }
     }
     Ok(())
+}
+
+/// Takes out the deliveries of a message that has never left, to put others in their place.
+pub async fn remove_message(tx: &Tx, message: MessageId) -> Result<()> {
+    sql!(
+        tx,
+        "DELETE FROM attempts WHERE delivery_id IN (SELECT id FROM deliveries WHERE message_id = {message})",
+        message
+    )
+    .run()
+    .await?;
+    sql!(tx, "DELETE FROM deliveries WHERE message_id = {message}", message).run().await.map(drop)
+}
+
+/// Cancels a message's waiting deliveries, and says whether there were any.
+pub async fn cancel_message(tx: &Tx, message: MessageId, now: Timestamp) -> Result<bool> {
+    let cancelled = sql!(
+        tx,
+        "UPDATE deliveries SET status = 'cancelled', holder = NULL, due_at = NULL, changed_at = {now}
+         WHERE message_id = {message} AND {WAITING}",
+        now,
+        message,
+        WAITING,
+    );
+    Ok(cancelled.run().await? > 0)
+}
+
+/// Gives a message's waiting deliveries new times, and says whether there were any.
+pub async fn reschedule(tx: &Tx, message: MessageId, due_at: Timestamp, expires_at: Option<Timestamp>) -> Result<bool> {
+    tx.signal(Signal::Due);
+    let moved = sql!(
+        tx,
+        "UPDATE deliveries SET status = 'waiting-for-next-attempt', holder = NULL, due_at = {due_at}, expires_at = {expires_at}
+         WHERE message_id = {message} AND status IN ('in-queue', 'waiting-for-next-attempt')",
+        due_at,
+        expires_at,
+        message,
+    );
+    Ok(moved.run().await? > 0)
+}
+
+/// Queues again a message's deliveries that ended without being sent, and says whether there were any.
+pub async fn retry_message(tx: &Tx, message: MessageId, now: Timestamp) -> Result<bool> {
+    let lanes = sql!(
+        tx,
+        "UPDATE deliveries SET status = 'in-queue', failed_attempts = 0, throttles = 0, doubts = 0, suspect = FALSE,
+                               expires_at = CASE WHEN expires_at > {now} THEN expires_at END, changed_at = {now}
+         WHERE message_id = {message} AND status NOT IN ('sent', 'sending') AND NOT {WAITING} RETURNING lane_id",
+        now,
+        message,
+        WAITING,
+    );
+    let lanes = lanes.column().await?;
+    lanes.iter().for_each(|lane| tx.signal(Signal::Lane(*lane)));
+    Ok(!lanes.is_empty())
 }
 
 /// Cancels a chunk of a lane's waiting deliveries, and says whether there were any.

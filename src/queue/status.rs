@@ -51,6 +51,10 @@ impl Status {
         ]
     };
 
+    pub fn id(self) -> u8 {
+        self as u8
+    }
+
     /// Whether it has yet to reach an end.
     pub fn is_pending(self) -> bool {
         matches!(self, Self::InQueue | Self::NotReadyToQueue | Self::WaitingForNextAttempt | Self::Sending)

@@ -108,7 +108,7 @@ impl Lender {
                 // Those in line would each wait as long for the same answer.
                 Err(error) => {
                     for caller in std::iter::once(first).chain(std::iter::from_fn(|| self.waiting.try_recv().ok())) {
-                        let _ = caller.send(Err(copy(&error)));
+                        let _ = caller.send(Err(error.for_another()));
                     }
                 }
             }
@@ -137,7 +137,7 @@ impl Lender {
         for commit in group {
             // Even after a failure: the commit may have happened, and a needless signal is harmless.
             commit.signals.into_iter().for_each(|signal| self.signals.send(signal));
-            let _ = commit.done.send(result.as_ref().map_err(copy).copied());
+            let _ = commit.done.send(result.as_ref().map_err(Error::for_another).copied());
         }
     }
 
@@ -165,11 +165,4 @@ async fn lend(db: &Arc<Db>, caller: Caller) -> Option<Commit> {
     let (finish, finished) = oneshot::channel();
     drop(caller.send(Ok(Tx { db: db.clone(), signals: Mutex::default(), finish })));
     finished.await.ok()
-}
-
-fn copy(error: &Error) -> Error {
-    match error {
-        Error::Database(cause) => Error::Database(cause.clone()),
-        other => Error::Database(other.to_string()),
-    }
 }

@@ -14,7 +14,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::Endpoint;
-use super::guard::is_public_address;
+use super::guard::resolve;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy)]
@@ -53,14 +53,9 @@ impl Dialer {
         })
     }
 
-    /// Connects to the first of the host's addresses that answers. Unless the endpoint is `trusted`,
-    /// a private one among them is `PermissionDenied`, and none is tried.
+    /// Connects to the first of the host's addresses that answers.
     pub(super) async fn connect(&self, endpoint: &Endpoint, trusted: bool) -> io::Result<TcpStream> {
-        let addresses: Vec<_> = tokio::net::lookup_host((endpoint.host_name(), endpoint.port)).await?.collect();
-        if !trusted && !addresses.iter().all(|address| is_public_address(address.ip())) {
-            let cause = "it resolves to a private address, which only an operator may allow";
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
-        }
+        let addresses = resolve(&endpoint.host_name(), endpoint.port, trusted).await?;
         // An address that drops packets, as IPv6 often does, must leave time for the next.
         let patience = self.timeouts.connect / addresses.len().clamp(1, 4) as u32;
         let mut failure = io::Error::other("it has no address");

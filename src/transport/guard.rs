@@ -3,7 +3,8 @@
 //! An organisation must not be able to aim the server at its own machine, its neighbours or a
 //! cloud's metadata service.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use url::Host;
 
@@ -31,7 +32,18 @@ pub fn is_public(host: &Host<impl AsRef<str>>) -> bool {
     }
 }
 
-pub fn is_public_address(address: IpAddr) -> bool {
+/// The host's addresses. Unless it is `trusted`, a private one among them is an error. The caller must
+/// connect to these, and not look the name up again.
+pub async fn resolve(host: &str, port: u16, trusted: bool) -> io::Result<Vec<SocketAddr>> {
+    let addresses: Vec<_> = tokio::net::lookup_host((host, port)).await?.collect();
+    if !trusted && !addresses.iter().all(|address| is_public_address(address.ip())) {
+        let cause = "it resolves to a private address, which only an operator may allow";
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
+    }
+    Ok(addresses)
+}
+
+fn is_public_address(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),

@@ -72,6 +72,7 @@ def body(message: EmailMessage, subtype: str) -> str:
 @dataclass
 class Postrider:
     url: str
+    smtp_port: int
     key: str
     folder: Path
     environment: dict[str, str]
@@ -103,7 +104,9 @@ def postrider(tmp_path: Path) -> Iterator[Postrider]:
     """A running server whose account leads, over STARTTLS and with a password, to aiosmtpd."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    authority.issue_cert("127.0.0.1").configure_cert(context)
+    certificate = authority.issue_cert("127.0.0.1")
+    certificate.configure_cert(context)
+    certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
     provider = Provider()
     relay = Controller(
         provider,
@@ -116,10 +119,11 @@ def postrider(tmp_path: Path) -> Iterator[Postrider]:
     )
     relay.start()
 
-    address = f"127.0.0.1:{free_port()}"
+    address, smtp_port = f"127.0.0.1:{free_port()}", free_port()
     settings = {"LISTEN": address, "URL": f"http://{address}", "TLS_CA_FILE": "ca.pem", "LOG": "warn"}
+    settings |= {"SMTP_LISTEN": f"127.0.0.1:{smtp_port}", "SMTP_TLS_CERT": "server.pem", "SMTP_TLS_KEY": "server.pem"}
     environment = {f"POSTRIDER_{name}": value for name, value in settings.items()}
-    server = Postrider(f"http://{address}", "", tmp_path, environment, provider)
+    server = Postrider(f"http://{address}", smtp_port, "", tmp_path, environment, provider)
     server.key = json.loads(server.run("init", "--email", OWNER, "--json"))["api_key"]
     environment["POSTRIDER_API_KEY"] = server.key
     with subprocess.Popen([BINARY, "serve"], env=environment, cwd=tmp_path) as process:

@@ -85,3 +85,38 @@ async fn waiting_for_the_rate_is_never_doubt() {
     assert_counts(&server.api.closed(&issue, "sent").await, &[("sent", 10)]);
     relay.assert_once_each(&readers(10));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_acknowledged_message_survives_kills_and_a_repeat_has_its_first_message_id() {
+    let (installation, relay) = (Installation::new(SETTINGS).await, Relay::start(Setup::default()).await);
+    let mut server = installation.serve().await;
+    server.api.account(&relay.url(), json!({})).await;
+    let mut acknowledged = Vec::new();
+    for round in 1..=4 {
+        let post_until_it_fails = async |api: Api, client: usize| {
+            let mut taken = Vec::new();
+            loop {
+                let to = format!("m{round}-{client}-{}@example.org", taken.len());
+                match api.request(reqwest::Method::POST, "/messages").json(&receipt(json!({"to": to}))).send().await {
+                    Ok(answer) if answer.status() == 202 => taken.push(to),
+                    _ => return taken,
+                }
+            }
+        };
+        let clients =
+            futures_util::future::join_all((0..8).map(|client| post_until_it_fails(server.api.clone(), client)));
+        let kill = async {
+            relay.has(relay.recipients().len() + 150).await;
+            server.kill().await;
+        };
+        acknowledged.extend(tokio::join!(clients, kill).0.concat());
+        server = installation.serve().await;
+    }
+    let all_there = async || {
+        let got: HashSet<_> = relay.recipients().into_iter().collect();
+        acknowledged.iter().all(|to| got.contains(to))
+    };
+    until("every acknowledged message", all_there).await;
+    let ids: HashSet<_> = relay.copies().iter().map(|copy| (copy.to.clone(), copy.header("Message-ID"))).collect();
+    assert_eq!(ids.len(), ids.iter().map(|(to, _)| to).collect::<HashSet<_>>().len());
+}

@@ -50,7 +50,7 @@ async fn a_deferred_reader_has_three_attempts_30_seconds_and_2_minutes_apart() {
     }
     assert_counts(&world.closed(&issue, "sent").await, &[("sent", 2), ("failed", 1)]);
     let reader = world.recipient(&issue, "r2@example.org").await;
-    let at = |number: usize| text(&reader["attempts"][number]["at"]).parse::<postrider::clock::Timestamp>().unwrap();
+    let at = |number: usize| time(&reader["attempts"][number]["at"]);
     assert_eq!((text(&reader["status"]), attempts(&reader)), ("sending-error", vec!["deferred"; 3]));
     assert!(at(1).since(at(0)) >= seconds(30) && at(2).since(at(1)) >= seconds(120));
 }

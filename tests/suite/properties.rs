@@ -1,9 +1,7 @@
 //! Seeded property tests of the pure parts.
 
-use std::borrow::Cow;
-
 use postrider::clock::Timestamp;
-use postrider::mail::{Address, Body, Format, Letter, Links, Mailbox, Source, Value, Values, render};
+use postrider::mail::{Address, Body, Format, Letter, Links, Mailbox, Source, render};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -11,16 +9,8 @@ fn config() -> Config {
     Config { cases: 200, rng_seed: RngSeed::Fixed(8725), failure_persistence: None, ..Config::default() }
 }
 
-struct Everywhere(String);
-
-impl Values for Everywhere {
-    fn get(&self, _: &Value) -> Option<Cow<'_, str>> {
-        Some(self.0.as_str().into())
-    }
-}
-
 fn rendered(html: String) -> Option<postrider::mail::Rendition> {
-    let source = Source { title: "T".into(), subject: "{{ a }}".into(), format: Format::Html, source: html };
+    let source = Source { branding: Default::default(), subject: "{{ a }}".into(), format: Format::Html, source: html };
     let links = Links { click: "https://example.com/c/".into(), open: "https://example.com/o/".into() };
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(render(source, links)).ok()
 }
@@ -35,20 +25,11 @@ proptest! {
         value in "[a-c =.é<\"\r\n]{0,100}",
     ) {
         let rendition = rendered(format!("<pre>{}</pre>", runs.join("{{ a }}"))).unwrap();
-        let (values, from) = (Everywhere(value), "a@example.com".parse::<Mailbox>().unwrap());
+        let (values, from) = (value, "a@example.com".parse::<Mailbox>().unwrap());
         let expected = rendition.html.fill(&values);
-        let bytes = Letter {
-            from: &from,
-            to: std::slice::from_ref(&from),
-            subject: &rendition.subject.fill(&values),
-            date: Timestamp::default(),
-            id: "1",
-            unsubscribe_url: None,
-            automatic: false,
-            text: &Body::from(rendition.text),
-            html: Some(&Body::from(rendition.html)),
-        }
-        .compose(&values);
+        let (subject, text, html) = (rendition.subject.fill(&values), Body::from(rendition.text), Body::from(rendition.html));
+        let plain = Letter::new(&from, std::slice::from_ref(&from), &subject, Timestamp::default(), "1");
+        let bytes = Letter { text: Some(&text), html: Some(&html), ..plain }.compose(&values);
 
         let wire = String::from_utf8(bytes.clone()).unwrap();
         prop_assert!(wire.split("\r\n").all(|line| line.len() <= 78 && !line.contains(['\r', '\n'])));

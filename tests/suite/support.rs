@@ -44,6 +44,21 @@ pub fn readers(count: usize) -> Vec<String> {
     (1..=count).map(|number| format!("r{number}@example.org")).collect()
 }
 
+/// `base` with each field of `changes` replaced.
+pub fn merged(mut base: Value, changes: Value) -> Value {
+    base.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    base
+}
+
+/// A plain message to the first reader, with these fields changed.
+pub fn receipt(changes: Value) -> Value {
+    merged(json!({"from": SENDER, "to": "r1@example.org", "subject": "Receipt", "text_body": "Thank you"}), changes)
+}
+
+pub fn time(value: &Value) -> postrider::clock::Timestamp {
+    text(value).parse().unwrap()
+}
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }

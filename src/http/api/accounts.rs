@@ -1,16 +1,25 @@
-//! Sending accounts.
+//! Sending accounts, the domains that may be sent from, and limits on hosts.
 
+use axum::http::StatusCode;
 use utoipa_axum::routes;
 
-use super::{Made, Reply, Routes, created, reply};
+use super::{Made, Reply, Routes, created, no_content, reply};
+use crate::error::Result;
 use crate::http::extract::{By, Json, Path, Query};
-use crate::ids::AccountId;
+use crate::ids::{AccountId, DomainId, OrganisationId};
 use crate::page::{Page, Paging};
 use crate::tenancy::accounts::{self, AccountFields, AccountView};
-use crate::tenancy::{Manager, Viewer};
+use crate::tenancy::domains::{self, Domain, NewDomain};
+use crate::tenancy::hosts::{self, HostCap, NewHostCap};
+use crate::tenancy::{Manager, Operator, Viewer};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(create, list)).routes(routes!(get, edit))
+    Routes::new()
+        .routes(routes!(create, list))
+        .routes(routes!(get, edit))
+        .routes(routes!(add_domain, list_domains))
+        .routes(routes!(remove_domain))
+        .routes(routes!(cap_host, list_hosts))
 }
 
 /// Add a sending account
@@ -37,4 +46,38 @@ async fn get(By(by): By<Viewer>, Path(id): Path<AccountId>) -> Reply<AccountView
 #[utoipa::path(patch, path = "/accounts/{id}", responses((status = 200, body = AccountView)))]
 async fn edit(By(by): By<Manager>, Path(id): Path<AccountId>, Json(fields): Json<AccountFields>) -> Reply<AccountView> {
     reply(accounts::edit(&by, id, fields).await)
+}
+
+/// Add a domain, or as an operator grant one
+#[utoipa::path(post, path = "/organisations/{id}/domains", responses((status = 201, body = Domain)))]
+async fn add_domain(By(by): By<Manager>, Path(id): Path<OrganisationId>, Json(new): Json<NewDomain>) -> Made<Domain> {
+    created(domains::add(&by, id, new).await)
+}
+
+/// List an organisation's domains
+#[utoipa::path(get, path = "/organisations/{id}/domains", params(Paging), responses((status = 200, body = Page<Domain>)))]
+async fn list_domains(
+    By(by): By<Viewer>,
+    Path(id): Path<OrganisationId>,
+    Query(paging): Query<Paging>,
+) -> Reply<Page<Domain>> {
+    reply(domains::list(&by, id, &paging).await)
+}
+
+/// Remove a domain
+#[utoipa::path(delete, path = "/domains/{id}", responses((status = 204)))]
+async fn remove_domain(By(by): By<Manager>, Path(id): Path<DomainId>) -> Result<StatusCode> {
+    no_content(domains::remove(&by, id).await)
+}
+
+/// Limit the connections of all accounts to one host (operators)
+#[utoipa::path(post, path = "/hosts", responses((status = 200, body = HostCap)))]
+async fn cap_host(By(by): By<Operator>, Json(new): Json<NewHostCap>) -> Reply<HostCap> {
+    reply(hosts::set(&by, new).await)
+}
+
+/// List the hosts that have a limit (operators)
+#[utoipa::path(get, path = "/hosts", responses((status = 200, body = Page<HostCap>)))]
+async fn list_hosts(By(by): By<Operator>) -> Reply<Page<HostCap>> {
+    reply(hosts::list(&by).await)
 }

@@ -11,7 +11,7 @@ use crate::page::{Page, Paging};
 use crate::tenancy::audit::{self, AuditEntry};
 use crate::tenancy::keys::{self, Key, NewKey};
 use crate::tenancy::members::{self, Member, MemberEdit, NewMember};
-use crate::tenancy::organisations::{self, NewOrganisation, Organisation, OrganisationEdit};
+use crate::tenancy::organisations::{self, BrandingEdit, NewOrganisation, Organisation, OrganisationEdit};
 use crate::tenancy::{Manager, Operator, Viewer};
 
 pub fn routes() -> Routes {
@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
         .routes(routes!(create, list))
         .routes(routes!(get, edit))
         .routes(routes!(create_key_for))
-        .routes(routes!(own))
+        .routes(routes!(own, brand))
         .routes(routes!(create_key, list_keys))
         .routes(routes!(revoke_key))
         .routes(routes!(add_member, list_members))
@@ -65,6 +65,12 @@ async fn create_key_for(By(by): By<Operator>, Path(id): Path<OrganisationId>, Js
 #[utoipa::path(get, path = "/organisation", responses((status = 200, body = Organisation)))]
 async fn own(By(by): By<Viewer>) -> Reply<Organisation> {
     reply(organisations::load(&by.store, by.organisation).await)
+}
+
+/// Change the caller's branding, locale and usual sender
+#[utoipa::path(patch, path = "/organisation", responses((status = 200, body = Organisation)))]
+async fn brand(By(by): By<Manager>, Json(edit): Json<BrandingEdit>) -> Reply<Organisation> {
+    reply(organisations::edit_branding(&by, edit).await)
 }
 
 /// Make a key

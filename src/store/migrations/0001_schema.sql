@@ -1,5 +1,5 @@
 -- Instants are microseconds since 1970. An `email` is an address as it is mailed; its `email_key`
--- is the same in lower case, and says who the person is. `migrations.rs` explains ID, BYTES and
+-- is the same in lower case, and says who the person is. `migrations.rs` explains ID, INTEGER_KEY, BYTES and
 -- CLUSTERED.
 
 -- One row: the fingerprint of the secret key that this database was made with.
@@ -24,6 +24,18 @@ CREATE TABLE jobs (
 ) CLUSTERED;
 CREATE INDEX jobs_due ON jobs (kind, due_at);
 
+CREATE TABLE blobs (
+    id ID,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE blob_parts (
+    blob_id BIGINT NOT NULL REFERENCES blobs,
+    start BIGINT NOT NULL,
+    bytes BYTES NOT NULL,
+    PRIMARY KEY (blob_id, start)
+);
+
 -- Tenancy
 
 CREATE TABLE organisations (
@@ -31,6 +43,12 @@ CREATE TABLE organisations (
     name TEXT NOT NULL,
     is_operator BOOLEAN NOT NULL,
     suspended BOOLEAN NOT NULL DEFAULT FALSE,
+    sender TEXT,                                -- of the mail that rules make
+    locale TEXT NOT NULL,
+    logo_url TEXT,
+    colour TEXT NOT NULL,
+    background TEXT NOT NULL,
+    postal_address TEXT,
     default_account_id BIGINT,
     daily_cap BIGINT,                           -- its share of a day on a shared account
     created_at BIGINT NOT NULL
@@ -85,6 +103,15 @@ CREATE TABLE accounts (
 CREATE INDEX accounts_of_organisation ON accounts (organisation_id, id);
 CREATE INDEX accounts_shared ON accounts (id) WHERE shared;
 
+CREATE TABLE domains (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    name TEXT NOT NULL,
+    granted BOOLEAN NOT NULL,                   -- an operator lets it be sent from through shared accounts
+    created_at BIGINT NOT NULL,
+    UNIQUE (organisation_id, name)
+);
+
 -- The operator's limit on the connections of all accounts together to one host.
 CREATE TABLE host_caps (
     host TEXT PRIMARY KEY,
@@ -129,6 +156,7 @@ CREATE TABLE lanes (
     openings BIGINT NOT NULL DEFAULT 0,
     fault TEXT                                  -- why the queue itself closed it
 );
+CREATE INDEX lanes_of_organisation ON lanes (organisation_id);
 CREATE INDEX lanes_open ON lanes (organisation_id, kind, priority) WHERE open;
 
 CREATE TABLE deliveries (
@@ -158,6 +186,7 @@ CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_expiring ON deliveries (expires_at)
     WHERE expires_at IS NOT NULL AND status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt');
 CREATE UNIQUE INDEX deliveries_one_per_reader ON deliveries (lane_id, subscriber_id) WHERE subscriber_id IS NOT NULL;
+CREATE INDEX deliveries_to_address ON deliveries (email_key, message_id) WHERE message_id IS NOT NULL;
 CREATE INDEX deliveries_of_message ON deliveries (message_id) WHERE message_id IS NOT NULL;
 
 CREATE TABLE attempts (
@@ -183,16 +212,69 @@ CREATE TABLE quota_use (
 
 -- Messages
 
+-- What lists show and search by. A message's status is that of its deliveries.
 CREATE TABLE messages (
     id ID,
     external_id TEXT NOT NULL UNIQUE,
     organisation_id BIGINT NOT NULL REFERENCES organisations,
-    sender TEXT NOT NULL,
-    subject TEXT NOT NULL,
-    html_body TEXT NOT NULL,
-    text_body TEXT NOT NULL,
+    tag TEXT,
+    tracked BOOLEAN NOT NULL,
+    record TEXT NOT NULL,                       -- JSON: addresses, subject, kind and the like
+    revision BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL
 );
+CREATE INDEX messages_of_organisation ON messages (organisation_id, id);
+CREATE INDEX messages_by_tag ON messages (organisation_id, tag, id) WHERE tag IS NOT NULL;
+
+-- All that a redelivery needs, as JSON: here if it is small, else in a blob.
+CREATE TABLE message_bodies (
+    message_id INTEGER_KEY,
+    content TEXT,
+    blob_id BIGINT
+);
+
+CREATE TABLE message_links (
+    message_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    target TEXT NOT NULL,
+    PRIMARY KEY (message_id, number)
+);
+
+CREATE TABLE idempotency_keys (
+    organisation_id BIGINT NOT NULL,
+    key TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    answer TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (organisation_id, key)
+);
+
+-- Each row is one version.
+CREATE TABLE templates (
+    organisation_id BIGINT NOT NULL,            -- 0: the platform's
+    name TEXT NOT NULL,
+    locale TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    subject TEXT NOT NULL,
+    html TEXT NOT NULL,
+    text TEXT,
+    PRIMARY KEY (organisation_id, name, locale, version)
+);
+
+CREATE TABLE rules (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    event_type TEXT NOT NULL,
+    condition TEXT,
+    template TEXT NOT NULL,
+    delay BIGINT NOT NULL,                      -- seconds
+    sender TEXT,
+    enabled BOOLEAN NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX rules_of_organisation ON rules (organisation_id, event_type, id);
 
 -- Newsletters
 
@@ -232,7 +314,7 @@ CREATE TABLE imports (
     id ID,
     newsletter_id BIGINT NOT NULL REFERENCES newsletters,
     status TEXT NOT NULL,
-    uploaded BOOLEAN NOT NULL DEFAULT FALSE,
+    blob_id BIGINT NOT NULL,                    -- the file, kept until the import ends
     total BIGINT,
     created BIGINT NOT NULL DEFAULT 0,
     updated BIGINT NOT NULL DEFAULT 0,
@@ -241,14 +323,6 @@ CREATE TABLE imports (
     kept_out BIGINT NOT NULL DEFAULT 0,
     error TEXT,
     created_at BIGINT NOT NULL
-);
-
--- The uploaded file, kept until its import ends, so that any node can take it up.
-CREATE TABLE import_parts (
-    import_id BIGINT NOT NULL REFERENCES imports,
-    start BIGINT NOT NULL,                      -- its offset in the file
-    bytes BYTES NOT NULL,
-    PRIMARY KEY (import_id, start)
 );
 
 CREATE TABLE import_rejections (

@@ -2,7 +2,7 @@
 
 use reqwest::{Method, RequestBuilder};
 
-use super::{SENDER, Value, assert_has, eventually, json, readers, text};
+use super::{SENDER, Value, assert_has, eventually, json, merged, readers, receipt, text};
 
 #[derive(Clone)]
 pub struct Api {
@@ -111,9 +111,15 @@ impl Api {
 
     /// An account with no limit on its rate, unless `fields` has one.
     pub async fn account(&self, url: &str, fields: Value) -> String {
-        let mut body = json!({"name": "Relay", "url": url, "rate": "unlimited"});
-        body.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        self.make("/accounts", "/accounts", body).await
+        self.make("/accounts", "/accounts", merged(json!({"name": "Relay", "url": url, "rate": "unlimited"}), fields))
+            .await
+    }
+
+    /// Posts a [`receipt`] with these changes, and returns its path.
+    pub async fn message(&self, changes: Value) -> String {
+        let answer = self.try_post("/messages", receipt(changes)).await;
+        assert_eq!(answer.status, 202, "{answer:?}");
+        format!("/messages/{}", text(&answer.body["external_id"]))
     }
 
     /// Another organisation, and a client with a key of that scope for it.

@@ -19,7 +19,7 @@ pub struct World {
     /// The path of the account that leads to the relay, if there is one.
     pub account: String,
     server: Option<Server>,
-    settings: Settings,
+    pub settings: Settings,
     _database: Database,
 }
 
@@ -43,11 +43,11 @@ impl World {
     pub async fn without_account(settings: &str, relay: Relay) -> Self {
         let _ = tracing_subscriber::fmt().with_test_writer().try_init();
         let (database, clock) = (Database::new().await, Clock::default());
-        let mut settings = Settings::from_toml(&(database.settings() + settings)).unwrap();
-        let server = Server::start(settings.clone(), clock.clone()).await.unwrap();
-        settings.listen = server.address;
+        let settings = Settings::from_toml(&(database.settings() + settings)).unwrap();
+        let server = Server::start(settings, clock.clone()).await.unwrap();
+        let settings = server.app.settings.clone();
         let founded = organisations::found(&server.app, "Test".to_string().try_into().unwrap(), OWNER.parse().unwrap());
-        let api = Api::new(format!("http://{}", server.address), founded.await.unwrap().api_key);
+        let api = Api::new(format!("http://{}", settings.listen), founded.await.unwrap().api_key);
         Self { api, relay, clock, account: String::new(), server: Some(server), settings, _database: database }
     }
 

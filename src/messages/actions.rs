@@ -1,0 +1,149 @@
+//! What can be done to a message after it was made: edit, release, reschedule, cancel, retry, send again.
+
+use super::content::{Content, Record, Source};
+use super::fields::MessageFields;
+use super::intake::{self, Call, INLINE_ROOM, Receipt};
+use super::log::{self, Message};
+use super::prepare::{Origin, prepare};
+use crate::blobs;
+use crate::error::{Error, Result};
+use crate::queue::{Status, rows};
+use crate::store::sql;
+use crate::tenancy::{Sender, Tenant};
+
+impl Message {
+    /// Whether nothing of it has been offered to a provider, or can be as it stands.
+    fn is_editable(&self) -> bool {
+        self.recipients
+            .iter()
+            .all(|recipient| matches!(recipient.status, Status::NotReadyToQueue | Status::PreparingError))
+    }
+
+    fn conflict(&self, cause: &str) -> Error {
+        Error::Conflict(format!(
+            "the message is {}, {cause}",
+            serde_json::json!(self.status).as_str().unwrap_or_default()
+        ))
+    }
+
+    async fn content(&self, by: &Tenant) -> Result<Content> {
+        Content::load(&by.store, self.id).await?.ok_or_else(|| self.conflict("and its body is no longer kept"))
+    }
+}
+
+/// A message that is held, or could not be built, can be changed in any way, and is rendered anew.
+/// One that is waiting can only be given new times.
+pub async fn edit(by: &Sender, id: &str, changes: MessageFields) -> Result<Message> {
+    let message = log::load(by, &by.store, id).await?;
+    if message.is_editable() {
+        rewrite(by, &message, &changes).await?;
+    } else if changes.given().keys().all(|field| field == "send_earliest_at" || field == "expires_at") {
+        reschedule(by, id, &changes).await?;
+    } else {
+        return Err(message.conflict("so only its send_earliest_at and expires_at can be changed, while it waits"));
+    }
+    log::load(by, &by.store, id).await
+}
+
+pub async fn release(by: &Sender, id: &str) -> Result<Message> {
+    match log::load(by, &by.store, id).await? {
+        held if held.status == Status::NotReadyToQueue => {
+            edit(by, id, MessageFields { ready: Some(true), ..Default::default() }).await
+        }
+        other => Err(other.conflict("and only one that was made with `ready: false` needs releasing")),
+    }
+}
+
+async fn rewrite(by: &Sender, before: &Message, changes: &MessageFields) -> Result<()> {
+    let Content { fields, submitted, .. } = before.content(by).await?;
+    let mut prepared = prepare(&Origin::of(by, before.record.source), fields.with(changes)?, submitted).await?;
+    prepared.stage(by, &mut INLINE_ROOM.clone()).await?;
+
+    let (tx, id) = (by.store.write().await?, before.id);
+    let current = log::load(by, &tx, &before.external_id).await?;
+    if !current.is_editable() || current.revision != before.revision {
+        return Err(Error::Conflict("the message was changed meanwhile".into()));
+    }
+    sql!(
+        tx,
+        "UPDATE messages SET tag = {tag}, tracked = {tracked}, record = {record}, revision = revision + 1 WHERE id = {id}",
+        tag = &prepared.tag,
+        tracked = prepared.targets.is_some(),
+        record = serde_json::to_string(&prepared.record).map_err(Error::internal)?,
+        id,
+    )
+    .run()
+    .await?;
+    if let Some(Some(blob)) =
+        sql!(tx, "DELETE FROM message_bodies WHERE message_id = {id} RETURNING blob_id", id).column().await?.pop()
+    {
+        blobs::discard(&tx, blob, by.now()).await?;
+    }
+    sql!(tx, "DELETE FROM message_links WHERE message_id = {id}", id).run().await?;
+    rows::remove_message(&tx, id).await?;
+    intake::fill(&tx, &[(id, &prepared)], by.now()).await?;
+    by.commit(tx, "message.edit", &before.external_id).await
+}
+
+async fn reschedule(by: &Sender, external_id: &str, changes: &MessageFields) -> Result<()> {
+    let tx = by.store.write().await?;
+    let message = log::load(by, &tx, external_id).await?;
+    let stored: String = sql!(tx, "SELECT record FROM messages WHERE id = {id}", id = message.id).value().await?;
+    let mut record: Record = serde_json::from_str(&stored).map_err(Error::internal)?;
+    record.send_earliest_at = changes.send_earliest_at.or(record.send_earliest_at);
+    record.expires_at = changes.expires_at.or(record.expires_at);
+    let due_at = changes.send_earliest_at.or(message.send_earliest_next_attempt_at).unwrap_or(by.now());
+    if !rows::reschedule(&tx, message.id, due_at, record.expires_at).await? {
+        return Err(message.conflict("so it is too late to reschedule it"));
+    }
+    let record = serde_json::to_string(&record).map_err(Error::internal)?;
+    sql!(tx, "UPDATE messages SET record = {record} WHERE id = {id}", record, id = message.id).run().await?;
+    by.commit(tx, "message.reschedule", external_id).await
+}
+
+/// Withdraws it from every recipient who is still waiting.
+pub async fn cancel(by: &Sender, id: &str) -> Result<Message> {
+    let tx = by.store.write().await?;
+    let message = log::load(by, &tx, id).await?;
+    if !rows::cancel_message(&tx, message.id, by.now()).await? && message.status != Status::Cancelled {
+        return Err(message.conflict("so it is too late to cancel it"));
+    }
+    by.commit(tx, "message.cancel", id).await?;
+    log::load(by, &by.store, id).await
+}
+
+/// Tries again for the recipients to whom it was not sent, with the same Message-ID.
+pub async fn retry(by: &Sender, id: &str) -> Result<Message> {
+    let message = log::load(by, &by.store, id).await?;
+    let content = message.content(by).await?;
+    if message.status == Status::PreparingError && message.is_editable() {
+        return edit(by, id, MessageFields::default()).await;
+    }
+    if content.fields.template.is_some() && content.rendered.is_none() {
+        return Err(message.conflict("and was never rendered; send it again instead"));
+    }
+    let tx = by.store.write().await?;
+    if !rows::retry_message(&tx, message.id, by.now()).await? {
+        return Err(message.conflict("and has no recipient to retry"));
+    }
+    by.commit(tx, "message.retry", id).await?;
+    log::load(by, &by.store, id).await
+}
+
+/// Makes a new message with the content of a finished one, for all its recipients.
+pub async fn send_again(by: &Sender, id: &str) -> Result<Receipt> {
+    let message = log::load(by, &by.store, id).await?;
+    if message.status.is_pending() {
+        return Err(message.conflict("and only a finished one can be sent again"));
+    }
+    let Content { mut fields, rendered, submitted, .. } = message.content(by).await?;
+    // As it was rendered then, whatever its template says now.
+    if let Some(texts) = rendered {
+        (fields.template, fields.data, fields.layout, fields.kind) = (None, None, None, Some(message.record.kind));
+        (fields.html_body, fields.text_body) = (Some(texts.html), texts.text);
+        fields.subject = message.record.subject.clone().try_into().ok();
+    }
+    (fields.send_earliest_at, fields.expires_at, fields.ready) = (None, None, None);
+    let source = if by.actor.member.is_some() { Source::Admin } else { Source::Api };
+    intake::send_one(Call::new(by, source, None), fields, submitted).await
+}

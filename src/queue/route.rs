@@ -1,0 +1,93 @@
+//! Which lane new mail belongs in, and whether it may go that way.
+
+use super::lanes::{LaneKind, ROUTE};
+use crate::error::{Error, Result};
+use crate::ids::{AccountId, LaneId, OrganisationId};
+use crate::mail::Address;
+use crate::settings::Settings;
+use crate::store::{Db, Tx, sql};
+use crate::tenancy::{accounts, domains};
+use crate::transport::{is_loopback, is_public};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LaneSpec {
+    pub organisation: OrganisationId,
+    pub kind: LaneKind,
+    pub account: Option<AccountId>,
+    pub priority: i64,
+}
+
+impl LaneSpec {
+    /// Refuses at the door what could not go by this route as it is now: a sender that the
+    /// organisation may not use on a shared account, and links that would be dead for good.
+    pub async fn check(self, db: &Db, settings: &Settings, senders: &[&Address], has_links: bool) -> Result<()> {
+        let Self { organisation, kind, account, .. } = self;
+        if let Some(account) = account {
+            accounts::check_usable(db, organisation, account).await?;
+        }
+        let route: Option<(String, bool)> = sql!(
+            db,
+            "SELECT a.host, a.organisation_id <> o.id AND NOT o.is_operator
+             FROM (SELECT CAST({account} AS BIGINT) AS account_id, {kind} AS kind) AS l
+             JOIN organisations o ON o.id = {organisation} JOIN accounts a ON a.id = {ROUTE}",
+            account,
+            kind,
+            organisation,
+            ROUTE,
+        )
+        .optional()
+        .await?;
+        let (host, borrowed) = route.unwrap_or_default();
+        if borrowed {
+            domains::check_senders(db, organisation, senders).await?;
+        }
+
+        // An account on this machine is a test's or a developer's.
+        let is_local = url::Host::parse(&host).is_ok_and(|host| is_loopback(&host));
+        let public = |url: &url::Url| url.scheme() == "https" && url.host().is_some_and(|host| is_public(&host));
+        if !has_links || is_local || settings.allow_private_links || settings.public_url.as_ref().is_some_and(public) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "public_url",
+            format!(
+                "links in this mail would lead to {}, which readers cannot reach; set POSTRIDER_PUBLIC_URL to this \
+                 server's public https address, or POSTRIDER_ALLOW_PRIVATE_LINKS=true if they can",
+                settings.public_base(),
+            ),
+        ))
+    }
+
+    /// The lane for such deliveries. An issue's is new and closed; a message's is open, and may
+    /// exist already.
+    pub async fn lane(self, tx: &Tx) -> Result<LaneId> {
+        let Self { organisation, kind, account, priority } = self;
+        let open = kind != LaneKind::Issue;
+        if open {
+            let existing = sql!(
+                tx,
+                "SELECT id FROM lanes WHERE open AND organisation_id = {organisation} AND kind = {kind}
+                 AND priority = {priority} AND account_id IS NOT DISTINCT FROM {account}",
+                organisation,
+                kind,
+                priority,
+                account,
+            );
+            if let Some(id) = existing.column().await?.pop() {
+                return Ok(id);
+            }
+        }
+        sql!(
+            tx,
+            "INSERT INTO lanes (organisation_id, kind, account_id, priority, open)
+             VALUES ({organisation}, {kind}, {account}, {priority}, {open}) RETURNING id",
+            organisation,
+            kind,
+            account,
+            priority,
+            open,
+        )
+        .value()
+        .await
+    }
+}
