@@ -29,6 +29,11 @@ impl Timestamp {
         self.0.div_euclid(1_000_000)
     }
 
+    /// The day in UTC, as `2027-03-28`.
+    pub fn date(self) -> String {
+        self.to_string().split('T').next().unwrap_or_default().into()
+    }
+
     /// The time from `earlier` to this instant, or zero if `earlier` is not earlier.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

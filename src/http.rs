@@ -30,7 +30,10 @@ pub async fn serve(app: App, listener: TcpListener, closing: CancellationToken) 
         .layer(CatchPanicLayer::custom(|_| Error::internal(anyhow::anyhow!("a handler panicked")).into_response()))
         .with_state(app);
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(closing.cancelled_owned()).await {
+    if let Err(error) = axum::serve(listener, router.into_make_service_with_connect_info::<std::net::SocketAddr>())
+        .with_graceful_shutdown(closing.cancelled_owned())
+        .await
+    {
         tracing::error!(%error, "the HTTP server has stopped");
     }
 }

@@ -30,6 +30,7 @@ ids!(
     NodeId,
     OrganisationId,
     RuleId,
+    SegmentId,
     SubscriberId,
     SuppressionId,
 );

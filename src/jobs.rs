@@ -50,6 +50,8 @@ jobs! {
     StartScheduled(IssueId) = "start_scheduled",
     /// Render an issue, freeze its list and let the queue at it.
     Launch(IssueId) = "launch",
+    /// Mail an issue's report, and make its card.
+    Report(IssueId) = "report",
     Import(ImportId) = "import",
     DropBlob(BlobId) = "drop_blob",
 }

@@ -24,6 +24,7 @@ mod queue;
 mod suppression;
 pub mod tenancy;
 
+mod dns;
 pub mod transport;
 
 pub mod app;
@@ -43,4 +44,6 @@ mod error;
 mod ids;
 mod page;
 mod patch;
+mod recent;
+mod spreadsheet;
 mod text;

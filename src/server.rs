@@ -12,7 +12,7 @@ use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::jobs::{self, Job};
 use crate::newsletters::editions::Editions;
-use crate::newsletters::{close_out, import, launch, send};
+use crate::newsletters::{close_out, import, launch, report, send};
 use crate::node::Node;
 use crate::queue::{Composer, Lane, Picked, Queue};
 use crate::settings::Settings;
@@ -91,6 +91,7 @@ async fn run_job(app: App, queue: Queue, job: Job) -> Result<()> {
         Job::AlertOwners(account) => messages::notices::alert_owners(&app, account).await,
         Job::StartScheduled(issue) => send::start_scheduled(&app, issue).await,
         Job::Launch(issue) => launch::run(&app, issue).await,
+        Job::Report(issue) => report::mail(&app, issue).await,
         Job::DropBlob(blob) => blobs::delete(&app, blob).await,
         Job::Import(import) => import::run(&app, import).await,
     }
@@ -106,7 +107,7 @@ struct Contents {
 impl Composer for Contents {
     async fn compose(&self, lane: &Lane, delivery: &Picked) -> Result<Outgoing> {
         match (delivery.subscriber_id, delivery.message_id) {
-            (Some(subscriber), _) => self.editions.compose(lane, delivery, subscriber).await,
+            (Some(subscriber), None) => self.editions.compose(lane, delivery, subscriber).await,
             (_, Some(message)) => messages::copies::compose(&self.app, lane, delivery, message).await,
             _ => Err(Error::NotFound("content")),
         }

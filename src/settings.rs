@@ -96,6 +96,10 @@ pub struct Settings {
     #[arg(long, default_value = "5s", value_parser = duration, hide_short_help = true)]
     pub probe_interval: Duration,
 
+    /// How long after its send an issue's report is mailed
+    #[arg(long, default_value = "24h", value_parser = duration, hide_short_help = true)]
+    pub report_delay: Duration,
+
     /// How overdue a scheduled issue may be and still go without asking
     #[arg(long, default_value = "6h", value_parser = duration, hide_short_help = true)]
     pub schedule_grace: Duration,
@@ -127,6 +131,10 @@ pub struct Settings {
     /// PEM file of certificate authorities to trust for providers, beside the system's
     #[arg(long, hide_short_help = true)]
     pub tls_ca_file: Option<PathBuf>,
+
+    /// Address and port of the DNS server for checking senders' domains; without it, the system's
+    #[arg(long, hide_short_help = true)]
+    pub dns_server: Option<SocketAddr>,
 
     /// What to log: a level, or a filter such as info,postrider::queue=debug
     #[arg(long, default_value = "info")]

@@ -89,7 +89,7 @@ pub async fn get(by: &Viewer, span: Span) -> Result<Stats> {
                AND m.id > COALESCE((SELECT id FROM messages WHERE organisation_id = {organisation} AND created_at < {since}
                                     ORDER BY id DESC LIMIT 1), 0)
              UNION ALL
-             SELECT d.*, TRUE FROM newsletters n CROSS JOIN issues i CROSS JOIN deliveries d
+             SELECT d.*, i.tracked FROM newsletters n CROSS JOIN issues i CROSS JOIN deliveries d
              WHERE n.organisation_id = {organisation} AND i.newsletter_id = n.id AND i.started_at >= {since}
                AND i.started_at < {until} AND d.lane_id = i.lane_id
          ) AS d GROUP BY 1 ORDER BY 1",

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use signals::{Signal, Signals};
 pub(crate) use sql::sql;
-pub use sql::{Db, Fragment, Params, Rows, When};
+pub use sql::{Db, Fragment, Param, Params, Rows, When};
 pub use writer::Tx;
 
 use crate::error::Result;

@@ -70,3 +70,11 @@ pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
 pub fn grouped(count: i64) -> String {
     indicatif::HumanCount(count.unsigned_abs()).to_string()
 }
+
+/// A status or a JSON value as plain text, without quotes.
+pub fn word(value: &impl Serialize) -> String {
+    match serde_json::json!(value) {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    }
+}

@@ -7,6 +7,7 @@ mod content;
 mod crash;
 mod http_client;
 mod latency;
+mod list;
 mod postfix;
 mod product;
 mod sink;
@@ -36,6 +37,8 @@ enum Command {
     Speed(speed::Options),
     /// Measure how long single messages take, alone and beside other work
     Latency,
+    /// Import and freeze a million readers
+    List(list::Options),
     /// Kill the server again and again during a send, and compare the sink with its report
     Crash(crash::Options),
 }
@@ -53,6 +56,7 @@ async fn main() -> anyhow::Result<()> {
     match cli.command {
         Command::Speed(options) => speed::run(&setup, options).await,
         Command::Latency => latency::run(&setup).await,
+        Command::List(options) => list::run(&setup, options).await,
         Command::Crash(options) => crash::run(&setup, options).await,
     }
 }

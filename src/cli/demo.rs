@@ -64,20 +64,22 @@ impl Demo {
         let url = server.app.settings.public_base();
         println!("Postrider is running in a temporary folder. No mail leaves this machine.\n");
         println!("  Inbox    http://{}", inbox.web);
-        println!("  API      {url}/api/v1");
+        println!("  Sign-up  {url}/n/demo");
+        println!("  API      {url}/api/docs/");
         println!("  API key  {api_key}\n");
 
         let client = Client::new(Connection { url: url.parse()?, api_key: api_key.clone() })?;
         let account = json!({"name": "Demo inbox", "url": format!("smtp://{}?tls=none", inbox.smtp), "rate": 100});
         client.post("/accounts", account).await?;
-        let newsletter = json!({"name": "The Post Road", "from": "The Post Road <news@example.com>"});
+        let newsletter = json!({"name": "The Post Road", "from": "The Post Road <news@example.com>", "slug": "demo", "archive": true});
         let newsletter = client.post("/newsletters", newsletter).await?["id"].take();
 
         let upload = client.request(Method::POST, &format!("/newsletters/{newsletter}/imports")).body(self.readers());
         let started = client.call(upload).await?;
         import::report(&client, &import::follow(&client, &started["id"]).await?).await?;
 
-        let issue = json!({"subject": "News from {{ town }}", "markdown": include_str!("demo/issue.md")});
+        let issue =
+            json!({"subject": "News from {{ town | default('the road') }}", "markdown": include_str!("demo/issue.md")});
         let issue = client.post(&format!("/newsletters/{newsletter}/issues"), issue).await?["id"].take();
         client.post(&format!("/issues/{issue}/send"), json!({})).await?;
         println!("{}", send::describe(&send::follow(&client, &issue).await?));

@@ -16,7 +16,7 @@ const REJECTIONS_SHOWN: u64 = 10;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A CSV file with a column of addresses
+    /// A CSV, TSV or XLSX file with a column of addresses, or a ZIP of such files
     file: PathBuf,
     /// The newsletter's name or id
     #[arg(long)]
@@ -24,11 +24,36 @@ pub struct Import {
     /// The sender, to start the newsletter if there is none by that name
     #[arg(long)]
     from: Option<Mailbox>,
+    /// Say what would happen, and change no reader
+    #[arg(long)]
+    dry_run: bool,
+    /// Take a column as another: --map Kontakt=email, --map Notes=ignore
+    #[arg(long, value_name = "COLUMN=NAME", value_parser = pair)]
+    map: Vec<(String, String)>,
+    /// How to read 01/02/2024, where the file itself does not show
+    #[arg(long, value_parser = ["dmy", "mdy"])]
+    date_order: Option<String>,
+    /// The file's encoding, such as macintosh; found from the file unless given
+    #[arg(long)]
+    encoding: Option<String>,
+    /// The status of every row, unless the row's own mails her less
+    #[arg(long, value_parser = ["active", "pending", "undeliverable", "unsubscribed"])]
+    status: Option<String>,
+    /// A tag for every reader in the file
+    #[arg(long)]
+    tag: Option<String>,
+    /// Write the rejected rows, with their reasons, to this file
+    #[arg(long, value_name = "FILE")]
+    rejected: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     connection: Connection,
+}
+
+fn pair(text: &str) -> anyhow::Result<(String, String)> {
+    text.rsplit_once('=').map(|(column, name)| (column.into(), name.into())).context("write it as COLUMN=NAME")
 }
 
 impl Import {
@@ -39,7 +64,15 @@ impl Import {
         anyhow::ensure!(!metadata.is_dir(), "{} is a folder", self.file.display());
         let client = Client::new(self.connection)?;
         let newsletter = match (client.find_newsletter(&self.newsletter).await?, self.from) {
-            (Some(id), _) => id.into(),
+            (Some(id), None) => id.into(),
+            (Some(id), Some(from)) => {
+                let sender = client.get(&format!("/newsletters/{id}")).await?["from"].take();
+                anyhow::ensure!(
+                    sender == json!(from),
+                    "the newsletter exists, and is from {sender}; leave --from out, or change it through the API"
+                );
+                id.into()
+            }
             (None, Some(from)) => {
                 client.post("/newsletters", json!({"name": self.newsletter, "from": from})).await?["id"].take()
             }
@@ -51,7 +84,17 @@ impl Import {
         let moving = bar.clone();
         let chunks =
             ReaderStream::with_capacity(file, 64 * 1024).inspect_ok(move |chunk| moving.inc(chunk.len() as u64));
-        let mut upload = client.request(Method::POST, &format!("/newsletters/{newsletter}/imports"));
+        let columns = Value::from_iter(self.map).to_string();
+        let options = [
+            ("dry_run", Some(self.dry_run.to_string())),
+            ("columns", Some(columns)),
+            ("date_order", self.date_order),
+            ("encoding", self.encoding),
+            ("status", self.status),
+            ("tag", self.tag),
+        ];
+        let options: Vec<_> = options.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let mut upload = client.request(Method::POST, &format!("/newsletters/{newsletter}/imports")).query(&options);
         if metadata.is_file() {
             upload = upload.header(reqwest::header::CONTENT_LENGTH, metadata.len());
         }
@@ -64,6 +107,16 @@ impl Import {
         }
         if let Some(error) = import["error"].as_str() {
             bail!("{}: {error}", self.file.display());
+        }
+        if let Some(path) = &self.rejected {
+            let rows = client
+                .request(Method::GET, &format!("/imports/{}/rejections.csv", import["id"]))
+                .send()
+                .await?
+                .error_for_status()?;
+            tokio::fs::write(path, rows.bytes().await?)
+                .await
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         if self.json { Ok(()) } else { report(&client, &import).await }
     }
@@ -81,7 +134,8 @@ pub async fn follow(client: &Client, id: &Value) -> anyhow::Result<Value> {
 }
 
 pub async fn report(client: &Client, import: &Value) -> anyhow::Result<()> {
-    println!("Imported: {}.", listed(import, &ROW_COUNTS));
+    let what = if import["dry_run"] == true { "Nothing was changed. An import would give" } else { "Imported" };
+    println!("{what}: {}.", listed(import, &ROW_COUNTS).replace(", 1 duplicates", ", 1 duplicate"));
     if number(&import["kept_out"]) > 0 {
         println!("{} had left the newsletter, and stay out.", import["kept_out"]);
     }
@@ -89,10 +143,11 @@ pub async fn report(client: &Client, import: &Value) -> anyhow::Result<()> {
     for rejection in
         client.get(&format!("{path}?limit={REJECTIONS_SHOWN}")).await?["data"].as_array().into_iter().flatten()
     {
-        println!("  line {}: {}", rejection["line"], rejection["reason"].as_str().unwrap_or_default());
+        let text = |field: &str| rejection[field].as_str().unwrap_or_default();
+        println!("  {}: {}", format!("{} line {}", text("file"), rejection["line"]).trim(), text("reason"));
     }
     if number(&import["rejected"]) > REJECTIONS_SHOWN {
-        println!("  the rest are at /api/v1{path}");
+        println!("  --rejected FILE writes them all");
     }
     Ok(())
 }

@@ -6,7 +6,6 @@ use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
 use super::client::{Client, Connection, listed, number, progress_bar};
-use crate::clock::Timestamp;
 
 #[derive(clap::Args)]
 pub struct Send {
@@ -22,9 +21,18 @@ pub struct Send {
     /// Instead of a file, an issue that exists: send it, resume it, or follow it
     #[arg(long, conflicts_with_all = ["file", "newsletter", "subject"])]
     issue: Option<i64>,
-    /// Send at this time, such as 2027-03-28T09:00:00+02:00
+    /// What an inbox shows after the subject
+    #[arg(long, conflicts_with = "issue")]
+    preheader: Option<String>,
+    /// Send at this time: 2027-03-28T09:00:00+02:00, or 2027-03-28T09:00 with --time-zone
     #[arg(long)]
-    at: Option<Timestamp>,
+    at: Option<String>,
+    /// The zone of --at, such as Europe/Berlin
+    #[arg(long, requires = "at")]
+    time_zone: Option<String>,
+    /// Only mail a test copy to this address and show the preflight; the issue stays a draft
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "at")]
+    test: Option<String>,
     /// Return once the send has started
     #[arg(long)]
     no_wait: bool,
@@ -51,14 +59,17 @@ impl Send {
                     .find_newsletter(newsletter)
                     .await?
                     .with_context(|| format!("there is no newsletter {newsletter:?}"))?;
-                let body = json!({"subject": self.subject, if is_html { "html" } else { "markdown" }: text});
+                let body = json!({"subject": self.subject, "preheader": self.preheader, if is_html { "html" } else { "markdown" }: text});
                 client.post(&format!("/newsletters/{id}/issues"), body).await?
             }
             _ => bail!("give a file with --newsletter and --subject, or --issue"),
         };
         let id = issue["id"].clone();
+        if let Some(to) = self.test {
+            return rehearse(&client, &id, &to).await;
+        }
         let press = match issue["status"].as_str() {
-            Some("draft" | "scheduled") => Some(("send", json!({"at": self.at}))),
+            Some("draft" | "scheduled") => Some(("send", json!({"at": self.at, "time_zone": self.time_zone}))),
             Some("paused" | "partial" | "failed") => Some(("resume", json!({}))),
             _ => None,
         };
@@ -66,7 +77,7 @@ impl Send {
             issue = client
                 .post(&format!("/issues/{id}/{button}"), body)
                 .await
-                .with_context(|| format!("cannot {button} issue {id}"))?;
+                .with_context(|| format!("issue {id} is kept as it was, since it cannot be sent"))?;
         }
         if issue["status"] == "sending" && !self.no_wait {
             eprintln!(
@@ -80,6 +91,18 @@ impl Send {
             _ => bail!("issue {id} has not reached everyone"),
         }
     }
+}
+
+async fn rehearse(client: &Client, id: &Value, to: &str) -> anyhow::Result<()> {
+    client.post(&format!("/issues/{id}/test"), json!({"to": to})).await?;
+    let preflight = client.get(&format!("/issues/{id}/preflight")).await?;
+    println!(
+        "A test copy is on its way to {to}. `postrider send --issue {id}` sends it to {} readers.",
+        preflight["recipients"]
+    );
+    let warnings = preflight["warnings"].as_array().into_iter().flatten().map(|warning| &warning["text"]);
+    warnings.chain([&preflight["refusal"]]).filter_map(Value::as_str).for_each(|text| println!("  warning: {text}"));
+    Ok(())
 }
 
 pub async fn follow(client: &Client, id: &Value) -> anyhow::Result<Value> {

@@ -8,8 +8,9 @@ use serde::Serialize;
 use super::codes::Copy;
 use crate::app::App;
 use crate::error::Result;
+use crate::mail::{Branding, Locale};
 use crate::queue::rows;
-use crate::store::{Rows, Tx, sql};
+use crate::store::{Fragment, Rows, Tx, sql};
 use crate::together::{self, Together};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -18,6 +19,8 @@ pub enum EventKind {
     Open,
     Click,
     Unsubscribe,
+    MachineOpen,
+    MachineClick,
 }
 
 pub struct Visit {
@@ -27,7 +30,33 @@ pub struct Visit {
     pub link: i64,
 }
 
+/// Whether the open or click `e` was a person's. A scanner that poses as a browser still gives itself
+/// away by following three links within two seconds; a later visit to one of them is the reader's.
+pub const BY_A_PERSON: Fragment = Fragment(
+    "(e.kind = 'open' OR e.kind = 'click' AND (e.last_at > e.first_at + 10000000 OR 3 > (
+        SELECT COUNT(*) FROM events near WHERE near.lane_id = e.lane_id AND near.kind = 'click'
+        AND near.delivery_id = e.delivery_id AND ABS(near.first_at - e.first_at) < 2000000)))",
+);
+
+/// Gmail's image proxy is not among these: it fetches when a person opens the mail.
+fn is_machine(agent: &str) -> bool {
+    const NAMES: [&str; 9] =
+        ["bot/", "bot;", "crawler", "spider", "scanner", "proofpoint", "mimecast", "barracuda", "safelinks"];
+    // The bare agent is Apple's, which loads every image on arrival. The long ending is Gmail's prefetch.
+    matches!(agent, "" | "Mozilla/5.0")
+        || agent.ends_with("Edge/12.246 Mozilla/5.0")
+        || NAMES.iter().any(|name| agent.to_ascii_lowercase().contains(name))
+}
+
 impl Visit {
+    pub fn open(copy: Copy, agent: &str) -> Self {
+        Self { copy, kind: if is_machine(agent) { EventKind::MachineOpen } else { EventKind::Open }, link: 0 }
+    }
+
+    pub fn click(copy: Copy, link: i64, agent: &str) -> Self {
+        Self { copy, kind: if is_machine(agent) { EventKind::MachineClick } else { EventKind::Click }, link }
+    }
+
     /// A reader must reach her link even while the database cannot be written, so a failure is only logged.
     pub async fn record(self, app: &App) {
         if let Err(error) = together::write(app, self).await {
@@ -46,12 +75,12 @@ impl Together for Visit {
         });
         let visited = sql!(
             tx,
-            "INSERT INTO events (lane_id, kind, delivery_id, link, times, first_at)
-             SELECT d.lane_id, r.kind, d.id, r.link, COUNT(*), {now} FROM {rows} AS r CROSS JOIN deliveries d
+            "INSERT INTO events (lane_id, kind, delivery_id, link, times, first_at, last_at)
+             SELECT d.lane_id, r.kind, d.id, r.link, COUNT(*), {now}, {now} FROM {rows} AS r CROSS JOIN deliveries d
              WHERE d.id = COALESCE(r.delivery, (SELECT x.id FROM issues i JOIN deliveries x ON x.lane_id = i.lane_id
                                                 WHERE i.id = r.issue AND x.subscriber_id = r.subscriber))
              GROUP BY d.lane_id, r.kind, d.id, r.link
-             ON CONFLICT (lane_id, kind, delivery_id, link) DO UPDATE SET times = events.times + excluded.times
+             ON CONFLICT (lane_id, kind, delivery_id, link) DO UPDATE SET times = events.times + excluded.times, last_at = {now}
              RETURNING delivery_id",
             now = app.now(),
             rows = Rows::new("issue BIGINT, subscriber BIGINT, delivery BIGINT, kind TEXT, link BIGINT", rows),
@@ -62,10 +91,12 @@ impl Together for Visit {
 }
 
 /// What the unsubscribe page shows.
-#[derive(sqlx::FromRow)]
 pub struct Subscription {
-    /// The newsletter, or the organisation whose marketing messages these are.
-    pub name: String,
+    /// Of the newsletter, or of the organisation whose marketing messages these are.
+    pub branding: Branding,
     pub email: String,
+    pub locale: Option<Locale>,
     pub has_left: bool,
+    /// A newsletter's reader has a name that she can change, if only a blank one.
+    pub name: Option<String>,
 }

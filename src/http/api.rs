@@ -6,11 +6,15 @@ mod messages;
 mod newsletters;
 mod organisations;
 mod readers;
+mod segments;
 mod suppressions;
 mod templates;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::Stream;
 use utoipa::OpenApi;
 use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -40,6 +44,15 @@ fn accepted<T>(result: Result<T>) -> Made<T> {
     Ok((StatusCode::ACCEPTED, axum::Json(result?)))
 }
 
+fn csv_file(name: &str, pieces: impl Stream<Item = Result<String>> + Send + 'static) -> Response {
+    let disposition = format!("attachment; filename=\"{name}\"");
+    (
+        [(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, &disposition)],
+        Body::from_stream(pieces),
+    )
+        .into_response()
+}
+
 fn no_content(result: Result<()>) -> Result<StatusCode> {
     result.map(|()| StatusCode::NO_CONTENT)
 }
@@ -54,6 +67,7 @@ pub fn router() -> Router<App> {
         ("Templates", templates::routes()),
         ("Newsletters", newsletters::routes()),
         ("Readers", readers::routes()),
+        ("Segments", segments::routes()),
         ("Issues", issues::routes()),
         ("Suppressions", suppressions::routes()),
         ("Accounts", accounts::routes()),

@@ -1,62 +1,120 @@
-//! What a reader's mail links to: the pixel, the redirector and the unsubscribe page.
+//! What readers and visitors reach: links in a mail, the pages to join and leave, and the archive.
 //!
-//! Scanners fetch every link in a mail, so GET and HEAD never change a subscription.
+//! Scanners fetch every link in a mail, so GET and HEAD never change a subscription. Every page
+//! works without JavaScript.
+
+mod archive;
+mod links;
+mod pages;
+
+use std::net::{IpAddr, SocketAddr};
 
 use askama::Template;
 use axum::Router;
-use axum::extract::State;
-use axum::http::{Method, StatusCode, header};
+use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use axum::routing::get;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::extract::Path;
 use super::problem::Problem;
 use crate::app::App;
 use crate::error::Error;
-use crate::feedback::codes::{Codes, Copy, Purpose};
-use crate::feedback::visits::{EventKind, Subscription, Visit};
-use crate::{messages, newsletters};
-
-/// A transparent GIF of one pixel.
-const PIXEL: &[u8] =
-    b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff!\xf9\x04\x01\0\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
-/// What cannot stand in a Location header. All else stays as the author wrote it.
-const NOT_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ');
+use crate::mail::{Branding, Locale};
+use crate::transport::is_public;
 
 pub fn router() -> Router<App> {
     Router::new()
-        .route("/o/{code}", get(pixel))
-        .route("/c/{code}/{link}", get(click))
-        .route("/u/{code}", get(ask_to_unsubscribe).post(unsubscribe))
-        .layer(axum::middleware::map_response(async |response: Response| {
-            let headers = [
-                (header::CACHE_CONTROL, "no-store"),
-                // The URL holds the reader's code.
-                (header::REFERRER_POLICY, "no-referrer"),
-                (
-                    header::CONTENT_SECURITY_POLICY,
-                    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-                ),
-            ];
-            (headers, response)
-        }))
+        .merge(links::routes())
+        .merge(pages::routes())
+        .merge(archive::routes())
+        .layer(axum::middleware::map_response(guarded))
 }
 
-#[derive(Template)]
-#[template(path = "public/unsubscribe.html")]
-struct UnsubscribePage {
-    subscription: Subscription,
+/// Sets these headers, unless the handler has.
+async fn guarded(mut response: Response) -> Response {
+    let headers = [
+        (header::CACHE_CONTROL, "no-store"),
+        // The URL may hold the reader's code.
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "default-src 'none'; style-src 'unsafe-inline'; img-src *; frame-ancestors 'none'",
+        ),
+    ];
+    for (name, value) in headers {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
 }
 
+/// Who is asking, as far as the request shows.
+struct Visitor {
+    address: String,
+    /// The first language of hers that the server speaks.
+    locale: Option<Locale>,
+    agent: String,
+}
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
+        let last = |name| {
+            parts.headers.get_all(name).iter().next_back().and_then(|value| value.to_str().ok()).unwrap_or_default()
+        };
+        let peer = parts
+            .extensions
+            .get::<ConnectInfo<SocketAddr>>()
+            .map_or(IpAddr::from([0; 4]), |peer| peer.ip().to_canonical());
+        // A peer on a private network is taken to be our proxy, and only what it added itself is believed.
+        let host: url::Host = match peer {
+            IpAddr::V4(address) => url::Host::Ipv4(address),
+            IpAddr::V6(address) => url::Host::Ipv6(address),
+        };
+        let forwarded =
+            last("x-forwarded-for").rsplit(',').next().and_then(|address| address.trim().parse::<IpAddr>().ok());
+        let languages = last("accept-language")
+            .split(',')
+            .filter_map(|range| Locale::try_from(range.split(';').next()?.to_string()).ok());
+        Ok(Self {
+            address: forwarded.filter(|_| !is_public(&host)).unwrap_or(peer).to_string(),
+            locale: { languages }.find(Locale::is_spoken),
+            agent: last("user-agent").into(),
+        })
+    }
+}
+
+/// A page that only says something.
 #[derive(Template)]
-#[template(path = "public/error.html")]
-struct ErrorPage {
-    missing: bool,
+#[template(path = "public/notice.html")]
+struct Say<'a> {
+    branding: &'a Branding,
+    locale: &'a Locale,
+    /// The key of its heading. That of its text has `_text` after it.
+    key: &'a str,
+    /// What stands for `{}` in the text.
+    about: &'a str,
+    /// The key of a button that posts to the same URL.
+    button: Option<&'a str>,
+}
+
+impl Say<'_> {
+    fn text_key(&self) -> String {
+        format!("{}_text", self.key)
+    }
+}
+
+impl IntoResponse for Say<'_> {
+    fn into_response(self) -> Response {
+        Html(self.to_string()).into_response()
+    }
 }
 
 /// An error as a page, since its reader is a person.
 struct Sorry(Error);
+
+type Answer<T = Response> = Result<T, Sorry>;
 
 impl From<Error> for Sorry {
     fn from(error: Error) -> Self {
@@ -67,49 +125,8 @@ impl From<Error> for Sorry {
 impl IntoResponse for Sorry {
     fn into_response(self) -> Response {
         let status = Problem::from(self.0).status_code();
-        (status, Html(ErrorPage { missing: status.is_client_error() }.to_string())).into_response()
+        let key = if status == StatusCode::NOT_FOUND { "dead_link" } else { "fault" };
+        (status, Say { branding: &Branding::default(), locale: &Locale::default(), key, about: "", button: None })
+            .into_response()
     }
-}
-
-async fn pixel(State(app): State<App>, method: Method, Path(code): Path<String>) -> Result<impl IntoResponse, Sorry> {
-    let copy = Codes::verify(&app.secrets, &code, Purpose::Tracking)?.copy;
-    if method == Method::GET {
-        Visit { copy, kind: EventKind::Open, link: 0 }.record(&app).await;
-    }
-    Ok(([(header::CONTENT_TYPE, "image/gif")], PIXEL))
-}
-
-async fn click(
-    State(app): State<App>,
-    method: Method,
-    Path((code, link)): Path<(String, i64)>,
-) -> Result<impl IntoResponse, Sorry> {
-    let copy = Codes::verify(&app.secrets, &code, Purpose::Tracking)?.copy;
-    let target = match copy {
-        Copy::Issue(issue, subscriber) => newsletters::tracking::target(&app, issue, subscriber, link).await?,
-        Copy::Message(message, _) => messages::tracking::target(&app, message, link).await?,
-    };
-    if method == Method::GET {
-        Visit { copy, kind: EventKind::Click, link }.record(&app).await;
-    }
-    // A browser drops line breaks and tabs from an href too.
-    let target = utf8_percent_encode(&target.replace(['\r', '\n', '\t'], ""), NOT_IN_HEADER).to_string();
-    Ok((StatusCode::FOUND, [(header::LOCATION, target)]))
-}
-
-async fn ask_to_unsubscribe(State(app): State<App>, Path(code): Path<String>) -> Result<Html<String>, Sorry> {
-    let subscription = match Codes::verify(&app.secrets, &code, Purpose::Unsubscribe)?.copy {
-        Copy::Issue(_, subscriber) => newsletters::tracking::subscription(&app, subscriber).await?,
-        Copy::Message(_, delivery) => messages::tracking::subscription(&app, delivery).await?,
-    };
-    Ok(Html(UnsubscribePage { subscription }.to_string()))
-}
-
-/// The page's button and RFC 8058's one-click alike. The URL says everything, so the body is not read.
-async fn unsubscribe(State(app): State<App>, Path(code): Path<String>) -> Result<Html<String>, Sorry> {
-    match Codes::verify(&app.secrets, &code, Purpose::Unsubscribe)?.copy {
-        Copy::Issue(issue, subscriber) => newsletters::tracking::unsubscribe(&app, issue, subscriber).await?,
-        Copy::Message(message, delivery) => messages::tracking::unsubscribe(&app, message, delivery).await?,
-    }
-    ask_to_unsubscribe(State(app), Path(code)).await
 }

@@ -94,8 +94,16 @@ impl Default for Branding {
 pub enum Frame<'a> {
     Transactional,
     Notification,
-    Marketing { unsubscribe_url: &'a str },
-    Issue { unsubscribe_url: &'a str },
+    Marketing {
+        unsubscribe_url: &'a str,
+    },
+    Issue {
+        unsubscribe_url: &'a str,
+    },
+    /// An issue in the archive.
+    Web {
+        signup_url: &'a str,
+    },
 }
 
 #[derive(Template)]

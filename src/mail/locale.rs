@@ -30,6 +30,10 @@ impl Locale {
         SPOKEN.iter().map(|(language, _)| Self((*language).into()))
     }
 
+    pub fn is_spoken(&self) -> bool {
+        SPOKEN.iter().any(|(language, _)| self.widening().any(|tag| tag == *language))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -46,8 +50,8 @@ impl Locale {
     }
 
     /// The words for `key`, with `value` where they have `{}`.
-    pub fn say(&self, key: &str, value: impl AsRef<str>) -> String {
-        self.word(key).replace("{}", value.as_ref())
+    pub fn say(&self, key: impl AsRef<str>, value: impl AsRef<str>) -> String {
+        self.word(key.as_ref()).replace("{}", value.as_ref())
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::stencil::{Piece, Place, Slot, Stencil, Value};
+use super::stencil::{NoValues, Piece, Place, Slot, Stencil, Value};
 use crate::secrets::sha256;
 use crate::text::{one_line, shortened};
 
@@ -27,16 +27,24 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern("z[0-9a-f]{12}n([0-9]+)z"));
+
 /// The name under which a column or key is a merge field: `First Name` is `first_name`.
 pub fn field_name(label: &str) -> String {
     let words = label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }
 
+/// A subject or preheader as it reads for nobody in particular.
+pub fn with_defaults(text: &str) -> String {
+    let mut markers = Markers::new(text);
+    let filled = markers.mark(text).map_or(text.into(), |marked| markers.plain_stencil(&marked).fill(&NoValues));
+    filled.split_whitespace().collect::<Vec<_>>().join(" ").trim_matches([',', ' ']).into()
+}
+
 /// The slots of one rendering, each known by its marker.
 pub struct Markers {
     prefix: String,
-    marker: Regex,
     /// Each with the line of its tag.
     slots: Vec<(Slot, usize)>,
 }
@@ -45,7 +53,7 @@ impl Markers {
     /// Markers that do not occur in `source`, since they hold a piece of its hash.
     pub fn new(source: &str) -> Self {
         let prefix = format!("z{}n", &sha256(source)[..12]);
-        Self { marker: pattern(&format!("{prefix}([0-9]+)z")), prefix, slots: Vec::new() }
+        Self { prefix, slots: Vec::new() }
     }
 
     /// `source` with a marker for each tag.
@@ -84,21 +92,21 @@ impl Markers {
     }
 
     fn slot(&self, marker: &Captures<'_>) -> Option<&(Slot, usize)> {
-        self.slots.get(marker[1].parse::<usize>().ok()?)
+        self.slots.get(marker[1].parse::<usize>().ok().filter(|_| marker[0].starts_with(&self.prefix))?)
     }
 
     /// Where the first marker in `text` starts.
     pub fn find(&self, text: &str) -> Option<usize> {
-        self.marker.find(text).map(|marker| marker.start())
+        text.find(&self.prefix)
     }
 
     pub fn holds(&self, text: &str, value: &Value) -> bool {
-        self.marker.captures_iter(text).any(|marker| self.slot(&marker).is_some_and(|(slot, _)| slot.value == *value))
+        MARKER.captures_iter(text).any(|marker| self.slot(&marker).is_some_and(|(slot, _)| slot.value == *value))
     }
 
     /// Refuses a tag in `text`, which is somewhere that no value could be made safe for.
     pub fn forbid(&self, text: &str, place: &str) -> Result<(), String> {
-        match self.marker.captures(text).and_then(|marker| self.slot(&marker)) {
+        match MARKER.captures_iter(text).find_map(|marker| self.slot(&marker)) {
             Some((_, line)) => Err(format!("line {line}: a merge tag cannot stand in {place}")),
             None => Ok(()),
         }
@@ -106,8 +114,7 @@ impl Markers {
 
     /// `url` with its markers swapped for ones that are escaped as parts of a URL.
     pub fn within_url(&mut self, url: &str) -> String {
-        let pattern = self.marker.clone();
-        let swapped = pattern.replace_all(url, |marker: &Captures<'_>| match self.slot(marker).cloned() {
+        let swapped = MARKER.replace_all(url, |marker: &Captures<'_>| match self.slot(marker).cloned() {
             Some((slot, line)) => {
                 let place = if marker.get_match().start() == 0 { Place::UrlStart } else { Place::UrlPart };
                 self.add_at(Slot { place, ..slot }, line)
@@ -127,7 +134,7 @@ impl Markers {
 
     fn cut(&self, text: &str, place: impl Fn(Place) -> Place) -> Stencil {
         let (mut pieces, mut done) = (Vec::new(), 0);
-        for marker in self.marker.captures_iter(text) {
+        for marker in MARKER.captures_iter(text) {
             if let Some((slot, _)) = self.slot(&marker) {
                 pieces.push(Piece::Text(text[done..marker.get_match().start()].into()));
                 pieces.push(Piece::Slot(Slot { place: place(slot.place), ..slot.clone() }));

@@ -43,6 +43,8 @@ pub struct Source {
     #[sqlx(flatten)]
     pub branding: Branding,
     pub subject: String,
+    /// What an inbox shows after the subject.
+    pub preheader: Option<String>,
     pub format: Format,
     pub source: String,
 }
@@ -69,12 +71,23 @@ impl Rendition {
     }
 }
 
-/// A fault in the source is an error that names its field and line.
-pub async fn render(source: Source, links: Links) -> Result<Rendition> {
+/// Without `links` nothing is tracked. A fault in the source is an error that names its field and line.
+pub async fn render(source: Source, links: Option<Links>) -> Result<Rendition> {
     if source.source.len() > MAX_SOURCE {
         return Err(Error::TooLarge(format!("{}: the source of an issue may have 2 MB", source.format.field())));
     }
-    off_thread(move || render_now(&source, &links)).await?
+    off_thread(move || render_now(&source, Medium::Mail(links.as_ref()))).await?
+}
+
+/// For a visitor, who has not subscribed: it is not tracked, and is given no unsubscribe link.
+pub async fn render_for_web(source: Source) -> Result<Rendition> {
+    off_thread(move || render_now(&source, Medium::Web)).await?
+}
+
+#[derive(Clone, Copy)]
+enum Medium<'a> {
+    Mail(Option<&'a Links>),
+    Web,
 }
 
 /// Runs work on users' HTML on a thread of its own, with the stack that it needs. A few run at once.
@@ -87,18 +100,25 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
     result.await.map_err(Error::internal)
 }
 
-fn render_now(source: &Source, links: &Links) -> Result<Rendition> {
-    let mut markers = Markers::new(&[&*source.branding.name, &source.subject, &source.source].concat());
+fn render_now(source: &Source, medium: Medium<'_>) -> Result<Rendition> {
+    let preheader = source.preheader.as_deref().unwrap_or_default();
+    let mut markers = Markers::new(&[&source.branding.name, &source.subject, preheader, &source.source].concat());
     let subject = markers.mark(&source.subject).map_err(|cause| Error::invalid("subject", cause))?;
-    let subject = markers.plain_stencil(&subject);
-    body(source, links, &mut markers, subject).map_err(|cause| Error::invalid(source.format.field(), cause))
+    let preheader = markers.mark(preheader).map_err(|cause| Error::invalid("preheader", cause))?;
+    let rendered =
+        body(source, &preheader, medium, &mut markers).map_err(|cause| Error::invalid(source.format.field(), cause))?;
+    Ok(Rendition { subject: markers.plain_stencil(&subject), ..rendered })
 }
 
-fn body(source: &Source, links: &Links, markers: &mut Markers, subject: Stencil) -> Result<Rendition, String> {
+fn body(source: &Source, preheader: &str, medium: Medium<'_>, markers: &mut Markers) -> Result<Rendition, String> {
     let marked = markers.mark(&source.source)?;
     let unsubscribe_url = &markers.add(Value::UnsubscribeUrl);
     let code = markers.add(Value::TrackingCode);
     let branding = &source.branding;
+    let (frame, links) = match medium {
+        Medium::Mail(links) => (Frame::Issue { unsubscribe_url }, links),
+        Medium::Web => (Frame::Web { signup_url: unsubscribe_url }, None),
+    };
 
     let html = match source.format {
         Format::Html => marked,
@@ -106,28 +126,35 @@ fn body(source: &Source, links: &Links, markers: &mut Markers, subject: Stencil)
             let mut content = String::new();
             let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_FOOTNOTES;
             pulldown_cmark::html::push_html(&mut content, Parser::new_ext(&marked, options));
-            Layout { branding, locale: &branding.locale, frame: Frame::Issue { unsubscribe_url }, content: &content }
-                .to_string()
+            Layout { branding, locale: &branding.locale, frame, content: &content }.to_string()
         }
     };
     nesting::check(&html)?;
     let html = css::inline(&html, MAX_RENDERED)?;
 
-    let mut linker = Linker::new(markers, Some(format!("{}{code}/", links.click)));
+    let mut linker = Linker::new(markers, links.map(|links| format!("{}{code}/", links.click)));
     let mut html = linker.rewrite(&html)?;
     let targets = linker.into_targets();
 
     // The text leaves out comments and the head, so a link that is in it is one that readers can see.
     let mut text = plain_text(&html)?;
-    if !markers.holds(&text, &Value::UnsubscribeUrl) {
+    if matches!(medium, Medium::Mail(_)) && !markers.holds(&text, &Value::UnsubscribeUrl) {
         let footer = Footer { branding, unsubscribe_url }.to_string();
         text = format!("{text}\n{}", plain_text(&footer)?);
         append_to_body(&mut html, &footer);
     }
-    append_pixel(&mut html, links, &code);
+    if let Some(links) = links {
+        append_pixel(&mut html, links, &code);
+    }
+    // After the text was made, which would otherwise start with it.
+    if !preheader.is_empty() {
+        let body = html.find("<body").and_then(|start| Some(start + html[start..].find('>')? + 1)).unwrap_or(0);
+        let hidden = "display:none;max-height:0;overflow:hidden;mso-hide:all";
+        html.insert_str(body, &format!(r#"<div style="{hidden}">{}</div>"#, htmlize::escape_text(preheader)));
+    }
 
     Ok(Rendition {
-        subject,
+        subject: Stencil::default(),
         html: markers.html_stencil(&html),
         text: markers.plain_stencil(&text),
         targets: targets.iter().map(|target| markers.plain_stencil(target)).collect(),

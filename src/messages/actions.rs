@@ -6,10 +6,13 @@ use super::intake::{self, Call, INLINE_ROOM, Receipt};
 use super::log::{self, Message};
 use super::prepare::{Origin, prepare};
 use crate::blobs;
+use crate::clock::Timestamp;
 use crate::error::{Error, Result};
+use crate::ids::MessageId;
 use crate::queue::{Status, rows};
-use crate::store::sql;
+use crate::store::{Tx, sql};
 use crate::tenancy::{Sender, Tenant};
+use crate::text::word;
 
 impl Message {
     /// Whether nothing of it has been offered to a provider, or can be as it stands.
@@ -20,10 +23,7 @@ impl Message {
     }
 
     fn conflict(&self, cause: &str) -> Error {
-        Error::Conflict(format!(
-            "the message is {}, {cause}",
-            serde_json::json!(self.status).as_str().unwrap_or_default()
-        ))
+        Error::Conflict(format!("the message is {}, {cause}", word(&self.status)))
     }
 
     async fn content(&self, by: &Tenant) -> Result<Content> {
@@ -57,6 +57,7 @@ pub async fn release(by: &Sender, id: &str) -> Result<Message> {
 async fn rewrite(by: &Sender, before: &Message, changes: &MessageFields) -> Result<()> {
     let Content { fields, submitted, .. } = before.content(by).await?;
     let mut prepared = prepare(&Origin::of(by, before.record.source), fields.with(changes)?, submitted).await?;
+    prepared.subscriber = before.recipients.first().and_then(|recipient| recipient.subscriber_id);
     prepared.stage(by, &mut INLINE_ROOM.clone()).await?;
 
     let (tx, id) = (by.store.write().await?, before.id);
@@ -74,13 +75,7 @@ async fn rewrite(by: &Sender, before: &Message, changes: &MessageFields) -> Resu
     )
     .run()
     .await?;
-    if let Some(Some(blob)) =
-        sql!(tx, "DELETE FROM message_bodies WHERE message_id = {id} RETURNING blob_id", id).column().await?.pop()
-    {
-        blobs::discard(&tx, blob, by.now()).await?;
-    }
-    sql!(tx, "DELETE FROM message_links WHERE message_id = {id}", id).run().await?;
-    rows::remove_message(&tx, id).await?;
+    empty(&tx, id, by.now()).await?;
     intake::fill(&tx, &[(id, &prepared)], by.now()).await?;
     by.commit(tx, "message.edit", &before.external_id).await
 }
@@ -146,4 +141,20 @@ pub async fn send_again(by: &Sender, id: &str) -> Result<Receipt> {
     (fields.send_earliest_at, fields.expires_at, fields.ready) = (None, None, None);
     let source = if by.actor.member.is_some() { Source::Admin } else { Source::Api };
     intake::send_one(Call::new(by, source, None), fields, submitted).await
+}
+
+/// Takes away a message's content, links and deliveries.
+async fn empty(tx: &Tx, id: MessageId, now: Timestamp) -> Result<()> {
+    if let Some(Some(blob)) =
+        sql!(tx, "DELETE FROM message_bodies WHERE message_id = {id} RETURNING blob_id", id).column().await?.pop()
+    {
+        blobs::discard(tx, blob, now).await?;
+    }
+    sql!(tx, "DELETE FROM message_links WHERE message_id = {id}", id).run().await?;
+    rows::remove_message(tx, id).await
+}
+
+pub async fn delete(tx: &Tx, id: MessageId, now: Timestamp) -> Result<()> {
+    empty(tx, id, now).await?;
+    sql!(tx, "DELETE FROM messages WHERE id = {id}", id).run().await.map(drop)
 }

@@ -8,6 +8,7 @@ use mail_builder::headers::date::Date;
 use regex::{NoExpand, Regex};
 
 use super::content::{Content, Record, Source};
+use super::prepare::Prepared;
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
@@ -15,7 +16,9 @@ use crate::feedback::codes::{Codes, Copy, Purpose};
 use crate::ids::{BlobId, MessageId};
 use crate::mail::submitted::{self, OURS, is_control_header};
 use crate::mail::{Body, Letter, NoValues};
+use crate::queue::rows::Start;
 use crate::queue::{Lane, Picked};
+use crate::recent::Recent;
 use crate::store::sql;
 use crate::templates::Kind;
 use crate::tenancy::domains;
@@ -47,20 +50,41 @@ pub async fn compose(app: &App, lane: &Lane, delivery: &Picked, id: MessageId) -
     Ok(Outgoing { envelope: Envelope { from, to: delivery.email.clone() }, bytes })
 }
 
+/// Small messages that were just taken in, since most leave within moments.
+type Fresh = Recent<MessageId, (String, Timestamp, Record, String)>;
+const FRESH_BYTES: usize = 16 * 1024;
+
+/// Called for each new message.
+pub(super) fn note_stored(app: &App, id: MessageId, message: &Prepared, now: Timestamp) {
+    let fresh = app.part::<Fresh>();
+    // After a rollback, SQLite gives the same id to another message.
+    fresh.take(&id);
+    let is_small = |json: &&String| json.len() <= FRESH_BYTES;
+    if let Some(json) = message.inline.as_ref().filter(is_small).filter(|_| matches!(message.start(now), Start::Now)) {
+        fresh.put(id, (message.external_id.clone(), now, message.record.clone(), json.clone()));
+    }
+}
+
 async fn load(app: &App, id: MessageId) -> Result<Stored> {
-    let (external_id, created_at, record, inline, blob): (String, Timestamp, String, Option<String>, Option<BlobId>) =
-        sql!(
-            app.store,
-            "SELECT m.external_id, m.created_at, m.record, b.content, b.blob_id
-         FROM messages m JOIN message_bodies b ON b.message_id = m.id WHERE m.id = {id}",
-            id,
-        )
-        .one("body for this message")
-        .await?;
-    let record: Record = serde_json::from_str(&record).map_err(Error::internal)?;
+    let (external_id, created_at, record, inline, blob) = match app.part::<Fresh>().take(&id) {
+        Some((external_id, created_at, record, json)) => (external_id, created_at, record, Some(json), None),
+        None => read(app, id).await?,
+    };
     // Mail clients sort by the date, so a scheduled message must not look days old.
     let date = created_at.max(record.send_earliest_at.unwrap_or_default());
     Ok(Stored { external_id, date, record, content: Content::read(&app.store, inline, blob).await? })
+}
+
+async fn read(app: &App, id: MessageId) -> Result<(String, Timestamp, Record, Option<String>, Option<BlobId>)> {
+    let (external_id, created_at, record, inline, blob): (_, _, String, _, _) = sql!(
+        app.store,
+        "SELECT m.external_id, m.created_at, m.record, b.content, b.blob_id
+         FROM messages m JOIN message_bodies b ON b.message_id = m.id WHERE m.id = {id}",
+        id,
+    )
+    .one("body for this message")
+    .await?;
+    Ok((external_id, created_at, serde_json::from_str(&record).map_err(Error::internal)?, inline, blob))
 }
 
 fn relayed(stored: &Stored, message: &[u8], lane: &Lane) -> Vec<u8> {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::content::{Source, Submitted};
+use super::copies;
 use super::fields::{Guarantee, MessageFields};
 use super::prepare::{Origin, Prepared, prepare};
 use crate::app::App;
@@ -179,12 +180,12 @@ impl Together for Write {
                 }
             });
         }
-        insert(tx, &messages, now).await?;
+        insert(app, tx, &messages, now).await?;
         Ok(answers)
     }
 }
 
-pub(super) async fn insert(tx: &Tx, messages: &[&Prepared], now: Timestamp) -> Result<()> {
+pub(super) async fn insert(app: &App, tx: &Tx, messages: &[&Prepared], now: Timestamp) -> Result<()> {
     if messages.is_empty() {
         return Ok(());
     }
@@ -200,7 +201,9 @@ pub(super) async fn insert(tx: &Tx, messages: &[&Prepared], now: Timestamp) -> R
     );
     let ids: HashMap<String, MessageId> = made.all().await?.into_iter().collect();
     let numbered = messages.iter().map(|message| Some((*ids.get(&message.external_id)?, *message)));
-    fill(tx, &numbered.collect::<Option<Vec<_>>>().ok_or(Error::NotFound("message"))?, now).await
+    let numbered = numbered.collect::<Option<Vec<_>>>().ok_or(Error::NotFound("message"))?;
+    numbered.iter().for_each(|(id, message)| copies::note_stored(app, *id, message, now));
+    fill(tx, &numbered, now).await
 }
 
 /// Stores the content, the links and the deliveries of messages whose rows exist.
@@ -222,6 +225,7 @@ pub(super) async fn fill(tx: &Tx, messages: &[(MessageId, &Prepared)], now: Time
         let recipient = |address| Recipient {
             lane,
             message: id,
+            subscriber: message.subscriber,
             address,
             repeatable,
             start,

@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::content::{Content, Record};
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
-use crate::ids::{DeliveryId, LaneId, MessageId, OrganisationId};
+use crate::ids::{DeliveryId, LaneId, MessageId, OrganisationId, SubscriberId};
 use crate::mail::{Address, off_thread, submitted};
 use crate::page::{Page, Paging};
 use crate::queue::report::{self, Attempt};
@@ -72,6 +72,8 @@ pub struct MessageRecipient {
     id: DeliveryId,
     #[serde(skip)]
     message_id: MessageId,
+    #[serde(skip)]
+    pub(super) subscriber_id: Option<SubscriberId>,
     #[serde(skip)]
     lane_id: LaneId,
     #[serde(skip)]
@@ -218,7 +220,7 @@ async fn complete(db: &Db, rows: Vec<Row>) -> Result<Vec<Message>> {
     // A delivery that only waits for its `send_earliest_at` has failed no attempt, and shows as in the queue.
     let all: Vec<MessageRecipient> = sql!(
         db,
-        "SELECT d.id, d.message_id, d.lane_id, d.changed_at, d.email, d.failed_attempts, d.due_at AS next_attempt_at, d.note,
+        "SELECT d.id, d.message_id, d.subscriber_id, d.lane_id, d.changed_at, d.email, d.failed_attempts, d.due_at AS next_attempt_at, d.note,
                 CASE WHEN d.status = 'waiting-for-next-attempt' AND d.failed_attempts + d.throttles = 0
                      THEN 'in-queue' ELSE d.status END AS status,
                 EXISTS (SELECT 1 FROM events WHERE lane_id = d.lane_id AND kind = 'open' AND delivery_id = d.id) AS opened,

@@ -1,4 +1,4 @@
-//! The server's own mail to an organisation's owners, queued in the transaction that causes it.
+//! The server's own mail, to an organisation's owners or to a newsletter's reader, queued in the transaction that causes it.
 
 use serde_json::{Value, json};
 
@@ -6,18 +6,17 @@ use super::prepare::{Origin, Prepared, prepare};
 use super::{Mailboxes, MessageFields, Source, intake};
 use crate::app::App;
 use crate::error::Result;
-use crate::ids::{AccountId, OrganisationId};
+use crate::ids::{AccountId, OrganisationId, SubscriberId};
 use crate::mail::Mailbox;
 use crate::store::Tx;
 use crate::tenancy::accounts::{Account, PauseKind};
 use crate::tenancy::members::owners;
 use crate::tenancy::organisations::usual_sender;
 
-/// A message for each owner; none if the organisation has no owner.
 pub struct Notice(Vec<Prepared>);
 
 impl Notice {
-    /// It is from `system_from`, else from `sender`, else from the organisation's usual sender.
+    /// A message for each owner, if there are any. It is from `system_from`, else from `sender`, else from the organisation's usual sender.
     pub async fn new(
         app: &App,
         organisation: OrganisationId,
@@ -42,8 +41,25 @@ impl Notice {
         Ok(Self(messages))
     }
 
+    /// Ordinary messages of the organisation. With a `subscriber`, they stop when she leaves.
+    pub async fn for_reader(
+        app: &App,
+        organisation: OrganisationId,
+        all: Vec<MessageFields>,
+        subscriber: Option<SubscriberId>,
+    ) -> Result<Self> {
+        let mut messages = Vec::new();
+        for fields in all {
+            let mut message =
+                prepare(&Origin { app, organisation, actor: None, source: Source::Rule }, fields, None).await?;
+            message.subscriber = subscriber;
+            messages.push(message);
+        }
+        Ok(Self(messages))
+    }
+
     pub async fn queue(&self, app: &App, tx: &Tx) -> Result<()> {
-        intake::insert(tx, &self.0.iter().collect::<Vec<_>>(), app.now()).await
+        intake::insert(app, tx, &self.0.iter().collect::<Vec<_>>(), app.now()).await
     }
 }
 

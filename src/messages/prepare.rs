@@ -9,17 +9,21 @@ use crate::blobs;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::feedback::codes;
-use crate::ids::{BlobId, OrganisationId};
+use crate::ids::{BlobId, OrganisationId, SubscriberId};
 use crate::mail::template::Texts;
 use crate::mail::{self, Address, off_thread};
 use crate::queue::rows::Start;
 use crate::queue::{LaneKind, LaneSpec, Status};
+use crate::recent::Recent;
 use crate::secrets::token;
 use crate::store::sql;
 use crate::templates::{self, Kind, TemplateHead};
 use crate::tenancy::{Actor, Tenant, organisations};
 
 const MARKETING_PRIORITY: i32 = -10;
+
+/// Routes that took these sender domains a moment ago. A sender is checked again when its mail leaves.
+type Allowed = Recent<(LaneSpec, Vec<String>, bool), ()>;
 
 /// Who makes a message, and through which door.
 pub struct Origin<'a> {
@@ -42,6 +46,8 @@ pub struct Prepared {
     pub tag: Option<String>,
     /// Each person once.
     pub recipients: Vec<Address>,
+    /// The newsletter's reader whom it is for. It is skipped if she has left by then.
+    pub subscriber: Option<SubscriberId>,
     /// Where its tracked links lead; `None` if it is not tracked.
     pub targets: Option<Vec<String>>,
     /// The content's JSON, unless it has been moved to `blob`.
@@ -149,7 +155,9 @@ pub async fn prepare(origin: &Origin<'_>, fields: MessageFields, submitted: Opti
     }
     // A notice is checked when it is sent: what causes it must not fail because it cannot go.
     if source != Source::System {
-        lane.check(&app.store, &app.settings, &content.senders(), kind == Kind::Marketing || targets.is_some()).await?;
+        let (senders, has_links) = (content.senders(), kind == Kind::Marketing || targets.is_some());
+        let key = (lane, senders.iter().map(|sender| sender.domain().to_string()).collect(), has_links);
+        app.part::<Allowed>().get_or_read(key, lane.check(&app.store, &app.settings, &senders, has_links)).await?;
     }
     let json = serde_json::to_string(&content).map_err(Error::internal)?;
     if json.len() > MAX_BYTES / 2 * 3 {
@@ -165,6 +173,7 @@ pub async fn prepare(origin: &Origin<'_>, fields: MessageFields, submitted: Opti
         tag: content.fields.tag.as_ref().map(|tag| tag.as_str().into()),
         recipients: everyone.filter(|address| seen.insert(address.key())).collect(),
         record,
+        subscriber: None,
         targets,
         inline: Some(json),
         blob: None,

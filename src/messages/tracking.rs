@@ -4,9 +4,10 @@ use crate::app::App;
 use crate::error::Result;
 use crate::feedback::codes::Copy;
 use crate::feedback::visits::{EventKind, Subscription, Visit};
-use crate::ids::{DeliveryId, MessageId};
+use crate::ids::{DeliveryId, MessageId, SubscriberId};
 use crate::store::sql;
 use crate::suppression::{Entry, Reason};
+use crate::tenancy::organisations;
 use crate::together::Together;
 
 pub async fn target(app: &App, message: MessageId, link: i64) -> Result<String> {
@@ -19,28 +20,40 @@ pub async fn target(app: &App, message: MessageId, link: i64) -> Result<String> 
     Ok(target.one::<(String,)>("link").await?.0)
 }
 
-pub async fn subscription(app: &App, delivery: DeliveryId) -> Result<Subscription> {
-    sql!(
+/// The newsletter's reader whom this delivery is for, if it is part of a welcome series.
+pub async fn subscriber(app: &App, delivery: DeliveryId) -> Result<Option<SubscriberId>> {
+    Ok(sql!(app.store, "SELECT subscriber_id FROM deliveries WHERE id = {delivery}", delivery)
+        .column()
+        .await?
+        .pop()
+        .flatten())
+}
+
+/// `None` if the message has been erased.
+pub async fn subscription(app: &App, delivery: DeliveryId) -> Result<Option<Subscription>> {
+    let found = sql!(
         app.store,
-        "SELECT o.name, d.email, EXISTS (SELECT 1 FROM suppressions WHERE email_key = d.email_key
-                                         AND organisation_id = o.id AND reason = 'unsubscribed') AS has_left
-         FROM deliveries d JOIN lanes l ON l.id = d.lane_id JOIN organisations o ON o.id = l.organisation_id WHERE d.id = {delivery}",
+        "SELECT l.organisation_id, d.email, EXISTS (SELECT 1 FROM suppressions WHERE email_key = d.email_key
+                                                    AND organisation_id = l.organisation_id AND reason = 'unsubscribed')
+         FROM deliveries d JOIN lanes l ON l.id = d.lane_id WHERE d.id = {delivery}",
         delivery,
-    )
-    .one("link")
-    .await
+    );
+    let Some((organisation, email, has_left)) = found.optional().await? else { return Ok(None) };
+    let branding = organisations::load(&app.store, organisation).await?.branding;
+    Ok(Some(Subscription { branding, email, locale: None, has_left, name: None }))
 }
 
 /// Stops the organisation's marketing messages to this recipient, and nothing else.
 pub async fn unsubscribe(app: &App, message: MessageId, delivery: DeliveryId) -> Result<()> {
     let tx = app.store.write().await?;
-    let (address, organisation) = sql!(
+    let found = sql!(
         tx,
         "SELECT d.email, l.organisation_id FROM deliveries d JOIN lanes l ON l.id = d.lane_id WHERE d.id = {delivery}",
         delivery
     )
-    .one("link")
+    .optional()
     .await?;
+    let Some((address, organisation)) = found else { return Ok(()) };
     let entry = Entry {
         address,
         reason: Reason::Unsubscribed,

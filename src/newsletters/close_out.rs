@@ -7,10 +7,11 @@
 use std::time::Duration;
 
 use super::issues::{IssueRow, IssueStatus};
-use super::summary;
+use super::{guard, summary};
 use crate::app::App;
 use crate::error::Result;
 use crate::ids::{IssueId, LaneId};
+use crate::jobs::Job;
 use crate::queue::{Lane, report, rows};
 use crate::store::{Db, sql};
 
@@ -21,7 +22,7 @@ const REST: Duration = Duration::from_millis(20);
 pub async fn run(app: App) {
     loop {
         let began = std::time::Instant::now();
-        if let Err(error) = close_finished(&app).await {
+        if let Err(error) = close_finished(&app).await.and(guard::pause_harmful(&app).await) {
             tracing::error!(%error, "cannot close finished issues");
         }
         // With a thousand issues running, looking must still take only a small part of the time.
@@ -97,6 +98,7 @@ async fn close(app: &App, id: IssueId, lane: LaneId, ending: Ending) -> Result<(
     .await?;
     Lane::set_open(&tx, lane, false).await?;
     summary.queue(app, &tx).await?;
+    Job::Report(id).schedule(&tx, app.now() + app.settings.report_delay).await?;
     tx.commit().await?;
     tracing::info!(issue = %id, %status, "an issue has closed");
     Ok(())

@@ -6,12 +6,17 @@
 //! Memory does not grow with the file. An import sends no mail.
 
 mod columns;
+mod dates;
+mod entry;
+mod meanings;
 mod merge;
+mod plan;
+mod sources;
 mod table;
 
 use std::io::Write;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use utoipa::ToSchema;
@@ -24,12 +29,14 @@ use crate::error::{Error, Result};
 use crate::ids::{BlobId, ImportId, NewsletterId};
 use crate::jobs::Job;
 use crate::page::{Page, Paging};
-use crate::store::sql;
+use crate::spreadsheet;
+use crate::store::{Fragment, sql};
 use crate::tenancy::{Editor, Viewer};
-use columns::Line;
+use merge::Merger;
+pub use plan::ImportOptions;
+use plan::Plan;
 
 pub const MAX_BYTES: u64 = 1 << 30;
-const MAX_ROWS: i64 = 10_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -47,6 +54,10 @@ pub struct Import {
     pub newsletter_id: NewsletterId,
     #[serde(skip)]
     blob_id: BlobId,
+    #[serde(skip)]
+    options: String,
+    /// If so, the counts say what an import would do.
+    pub dry_run: bool,
     pub status: ImportStatus,
     /// The rows in the file, once they have been counted.
     pub total: Option<i64>,
@@ -70,8 +81,14 @@ impl Import {
 
 #[derive(Serialize, sqlx::FromRow, ToSchema)]
 pub struct Rejection {
+    #[serde(skip)]
+    number: i64,
+    /// The file in a ZIP, or the sheet; else empty.
+    pub file: String,
     pub line: i64,
     pub reason: String,
+    /// The row, as a line of CSV.
+    pub cells: String,
 }
 
 pub async fn get(by: &Viewer, id: ImportId) -> Result<Import> {
@@ -87,20 +104,36 @@ pub async fn get(by: &Viewer, id: ImportId) -> Result<Import> {
 
 pub async fn rejections(by: &Viewer, id: ImportId, paging: &Paging) -> Result<Page<Rejection>> {
     get(by, id).await?;
-    let rows = sql!(
-        by.store,
+    Ok(paging.page(rejections_after(by, id, paging.after(), paging.fetch()?).await?, |row| row.number))
+}
+
+async fn rejections_after(app: &App, id: ImportId, after: i64, limit: i64) -> Result<Vec<Rejection>> {
+    sql!(
+        app.store,
         "SELECT * FROM import_rejections WHERE import_id = {id} AND number > {after} ORDER BY number LIMIT {limit}",
         id,
-        after = paging.after(),
-        limit = paging.fetch()?,
-    );
-    #[derive(sqlx::FromRow)]
-    struct Numbered {
-        number: i64,
-        #[sqlx(flatten)]
-        rejection: Rejection,
-    }
-    Ok(paging.page(rows.all().await?, |row: &Numbered| row.number).map(|row| row.rejection))
+        after,
+        limit
+    )
+    .all()
+    .await
+}
+
+/// The rejected rows as a CSV file, each with its reason before its cells.
+pub async fn rejections_file(by: &Viewer, id: ImportId) -> Result<impl Stream<Item = Result<String>> + use<>> {
+    get(by, id).await?;
+    let pieces = stream::try_unfold((App::clone(by), 0), move |(app, after)| async move {
+        let rows = rejections_after(&app, id, after, 1000).await?;
+        let line = |row: &Rejection| {
+            format!(
+                "{},{}\r\n",
+                spreadsheet::line([&row.file, &row.line.to_string(), &row.reason]).trim_end(),
+                row.cells
+            )
+        };
+        Ok(rows.last().map(|last| (rows.iter().map(line).collect(), (app, last.number))))
+    });
+    Ok(stream::iter([Ok(format!("{}file,line,reason,row\r\n", spreadsheet::BYTE_ORDER_MARK))]).chain(pieces))
 }
 
 pub fn too_large() -> Error {
@@ -111,9 +144,11 @@ pub fn too_large() -> Error {
 pub async fn upload(
     by: &Editor,
     newsletter: NewsletterId,
+    options: ImportOptions,
     file: impl Stream<Item = Result<impl AsRef<[u8]>>>,
 ) -> Result<Import> {
     Newsletter::load(by, &by.store, newsletter).await?;
+    options.settle()?;
     let mut size = 0;
     let capped = file.map(|chunk| {
         size += chunk.as_ref().map_or(0, |chunk| chunk.as_ref().len() as u64);
@@ -124,7 +159,10 @@ pub async fn upload(
     let tx = by.store.write().await?;
     let import: Import = sql!(
         tx,
-        "INSERT INTO imports (newsletter_id, blob_id, status, created_at) VALUES ({newsletter}, {blob}, 'running', {now}) RETURNING *",
+        "INSERT INTO imports (newsletter_id, blob_id, options, dry_run, status, created_at)
+         VALUES ({newsletter}, {blob}, {json}, {dry_run}, 'running', {now}) RETURNING *",
+        json = serde_json::to_string(&options).map_err(Error::internal)?,
+        dry_run = options.dry_run == Some(true),
         newsletter,
         blob,
         now = by.now(),
@@ -139,7 +177,23 @@ pub async fn upload(
 
 /// The import's job.
 pub async fn run(app: &App, id: ImportId) -> Result<()> {
-    let import: Import = sql!(app.store, "SELECT * FROM imports WHERE id = {id}", id).one("import").await?;
+    // What a dry run has seen is only in memory, so after a crash it starts over.
+    let tx = app.store.write().await?;
+    let restart = "created = 0, updated = 0, duplicates = 0, rejected = 0, kept_out = 0";
+    if sql!(
+        tx,
+        "UPDATE imports SET {restart} WHERE id = {id} AND dry_run AND status = 'running'",
+        restart = Fragment(restart),
+        id
+    )
+    .run()
+    .await?
+        > 0
+    {
+        sql!(tx, "DELETE FROM import_rejections WHERE import_id = {id}", id).run().await?;
+    }
+    let import: Import = sql!(tx, "SELECT * FROM imports WHERE id = {id}", id).one("import").await?;
+    tx.commit().await?;
     if import.status != ImportStatus::Running {
         return Ok(());
     }
@@ -156,12 +210,14 @@ pub async fn run(app: &App, id: ImportId) -> Result<()> {
 async fn read_and_merge(app: &App, import: &Import) -> Result<()> {
     let mut file = tempfile::tempfile().map_err(Error::internal)?;
     blobs::read(&app.store, import.blob_id, |part| file.write_all(part).map_err(Error::internal)).await?;
-    let (chunks, mut read) = mpsc::channel::<Vec<Line>>(1);
+    let (chunks, mut read) = mpsc::channel(1);
+    let options = serde_json::from_str::<ImportOptions>(&import.options).map_err(Error::internal)?.settle()?;
     let (counted, total) = tokio::sync::oneshot::channel();
     let done = import.rows_done() as usize;
     let reader = tokio::task::spawn_blocking(move || -> Result<(), String> {
-        let _ = counted.send(count_rows(&file)?);
-        let mut lines = columns::read(table::rows(&file)?)?.skip(done);
+        let plan = Plan::make(file, options)?;
+        let _ = counted.send(plan.rows);
+        let mut lines = plan.lines(done);
         loop {
             let chunk = merge::next_chunk(&mut lines)?;
             if chunk.is_empty() || chunks.blocking_send(chunk).is_err() {
@@ -174,17 +230,9 @@ async fn read_and_merge(app: &App, import: &Import) -> Result<()> {
         sql!(tx, "UPDATE imports SET total = {total} WHERE id = {id}", total, id = import.id).run().await?;
         tx.commit().await?;
     }
-    let mut done = import.rows_done();
+    let mut merger = Merger::new(app, import);
     while let Some(chunk) = read.recv().await {
-        done = merge::merge(app, import, done, chunk).await?;
+        merger.merge(chunk).await?;
     }
     reader.await.map_err(Error::internal)?.map_err(Error::Malformed)
-}
-
-fn count_rows(file: &std::fs::File) -> Result<i64, String> {
-    let (_, mut rows) = columns::Columns::find(table::rows(file)?)?;
-    rows.try_fold(0, |count, row| match row {
-        Ok(_) if count == MAX_ROWS => Err("an import may have 10 million rows".into()),
-        row => row.map(|_| count + 1),
-    })
 }

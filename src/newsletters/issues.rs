@@ -8,19 +8,20 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Newsletter;
+use super::segments::{self, Audience};
+use super::{Newsletter, Publication};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
-use crate::feedback::codes;
-use crate::ids::{IssueId, LaneId, NewsletterId, OrganisationId};
-use crate::mail::{self, Branding, Format, Rendition, Source};
+use crate::ids::{IssueId, LaneId, NewsletterId, OrganisationId, SegmentId};
+use crate::mail::{self, Format, Source};
 use crate::page::{Page, Paging};
+use crate::patch::nullable;
 use crate::queue::Lane;
 use crate::queue::report::{self, Counts};
-use crate::store::{Db, Fragment, sql};
-use crate::tenancy::{Editor, Tenant, Viewer, organisations};
-use crate::text::Subject;
+use crate::store::{Db, Fragment, Tx, sql};
+use crate::tenancy::{Editor, Tenant, Viewer};
+use crate::text::{Line, Subject, shortened};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -49,8 +50,31 @@ impl std::fmt::Display for IssueStatus {
 #[serde(deny_unknown_fields)]
 pub struct IssueFields {
     pub subject: Option<Subject>,
+    /// What an inbox shows after the subject.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 500)]
+    pub preheader: Option<Option<Line<500>>>,
     pub markdown: Option<String>,
     pub html: Option<String>,
+    pub segments: Option<Segments>,
+    /// Whether it is in its newsletter's archive. Unless given, it is if it names no segment.
+    pub public: Option<bool>,
+}
+
+/// It goes to those in any segment to `include`, or to everyone if there is none, less those in any to `exclude`.
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Segments {
+    pub include: Vec<SegmentId>,
+    pub exclude: Vec<SegmentId>,
+}
+
+impl TryFrom<String> for Segments {
+    type Error = serde_json::Error;
+
+    fn try_from(json: String) -> serde_json::Result<Self> {
+        serde_json::from_str(&json)
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -58,6 +82,9 @@ pub struct Issue {
     pub id: IssueId,
     pub newsletter_id: NewsletterId,
     pub subject: String,
+    pub preheader: Option<String>,
+    pub segments: Segments,
+    pub public: Option<bool>,
     pub status: IssueStatus,
     /// Why it stopped, was held, or is not moving.
     pub reason: Option<String>,
@@ -89,6 +116,11 @@ pub(super) struct IssueRow {
     pub scheduled_at: Option<Timestamp>,
     pub lane_id: Option<LaneId>,
     pub started_at: Option<Timestamp>,
+    pub preheader: Option<String>,
+    #[sqlx(try_from = "String")]
+    pub segments: Segments,
+    pub public: Option<bool>,
+    pub tracked: bool,
     pub frozen: bool,
     pub closed_at: Option<Timestamp>,
     pub created_at: Timestamp,
@@ -107,6 +139,31 @@ impl IssueRow {
         Some(Self::any(db, id).await?)
             .filter(|row| row.organisation_id == by.organisation)
             .ok_or(Error::NotFound("issue"))
+    }
+
+    /// A newsletter's public issues before the one with the id `before`, newest first.
+    pub async fn public(db: &Db, newsletter: NewsletterId, before: i64, limit: i64) -> Result<Vec<Self>> {
+        sql!(
+            db,
+            "{ROWS} WHERE i.newsletter_id = {newsletter} AND i.id < {before} AND n.archive AND i.lane_id IS NOT NULL
+               AND i.status <> 'cancelled' AND COALESCE(i.public, i.segments = {everyone}) ORDER BY i.id DESC LIMIT {limit}",
+            ROWS,
+            newsletter,
+            before,
+            everyone = serde_json::json!(Segments::default()).to_string(),
+            limit,
+        )
+        .all()
+        .await
+    }
+
+    pub async fn audience(&self, db: &Db, now: Timestamp) -> Result<Audience> {
+        segments::audience(db, self.newsletter_id, &self.segments.include, &self.segments.exclude, now).await
+    }
+
+    /// Its subject with every merge field at its default.
+    pub fn plain_subject(&self) -> String {
+        shortened(&mail::with_defaults(&self.subject), 200).into()
     }
 
     pub fn is_unsent(&self) -> bool {
@@ -132,6 +189,9 @@ impl IssueRow {
             id: self.id,
             newsletter_id: self.newsletter_id,
             subject: self.subject.clone(),
+            preheader: self.preheader.clone(),
+            segments: self.segments.clone(),
+            public: self.public,
             status: self.status,
             reason: self.reason.clone(),
             recipient_count: 0,
@@ -169,7 +229,7 @@ pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Res
 pub(super) async fn load_source(db: &Db, id: IssueId) -> Result<Source> {
     sql!(
         db,
-        "SELECT n.name, o.locale, o.logo_url, o.colour, o.background, o.postal_address, i.subject, b.format, b.source
+        "SELECT n.name, o.locale, o.logo_url, o.colour, o.background, o.postal_address, i.subject, i.preheader, b.format, b.source
          FROM issues i JOIN newsletters n ON n.id = i.newsletter_id JOIN organisations o ON o.id = n.organisation_id
          JOIN issue_bodies b ON b.issue_id = i.id WHERE i.id = {id}",
         id,
@@ -185,10 +245,6 @@ pub async fn source(by: &Viewer, id: IssueId) -> Result<IssueSource> {
     Ok(IssueSource { subject, markdown, html })
 }
 
-pub(super) async fn render(app: &App, source: Source) -> Result<Rendition> {
-    mail::render(source, codes::links(&app.settings)).await
-}
-
 fn body(markdown: Option<String>, html: Option<String>) -> Result<Option<(Format, String)>> {
     let body = match (markdown, html) {
         (Some(_), Some(_)) => return Err(Error::invalid("html", "give either markdown or html, not both")),
@@ -201,72 +257,111 @@ fn body(markdown: Option<String>, html: Option<String>) -> Result<Option<(Format
 }
 
 /// Checks that `source` renders, and returns the merge fields that it cannot do without.
-async fn required_fields(app: &App, source: &Source) -> Result<String> {
-    let rendition = render(app, source.clone()).await?;
+async fn required_fields(source: &Source) -> Result<String> {
+    let rendition = mail::render(source.clone(), None).await?;
     Ok(Vec::from_iter(rendition.required_fields().collect::<BTreeSet<_>>()).join(" "))
 }
 
-pub async fn create(by: &Editor, newsletter: NewsletterId, fields: IssueFields) -> Result<Issue> {
-    let name = Newsletter::load(by, &by.store, newsletter).await?.name;
-    let branding = Branding { name, ..organisations::load(&by.store, by.organisation).await?.branding };
-    let subject = fields.subject.ok_or(Error::invalid("subject", "is missing"))?.as_str().into();
-    let (format, source) =
-        body(fields.markdown, fields.html)?.ok_or(Error::invalid("markdown", "give markdown or html"))?;
-    let source = Source { branding, subject, format, source };
-    let required = required_fields(by, &source).await?;
+impl IssueFields {
+    fn changes_the_mail(&self) -> bool {
+        self.subject.is_some()
+            || self.preheader.is_some()
+            || self.markdown.is_some()
+            || self.html.is_some()
+            || self.segments.is_some()
+    }
 
-    let Source { subject, source, .. } = source;
+    /// `source` with these changes.
+    fn applied_to(&self, source: Source) -> Result<Source> {
+        let (format, text) = body(self.markdown.clone(), self.html.clone())?.unwrap_or((source.format, source.source));
+        Ok(Source {
+            subject: self.subject.as_ref().map_or(source.subject, |subject| subject.as_str().into()),
+            preheader: self
+                .preheader
+                .as_ref()
+                .map_or(source.preheader, |line| line.as_ref().map(|line| line.as_str().into())),
+            format,
+            source: text,
+            ..source
+        })
+    }
+}
+
+pub async fn create(by: &Editor, newsletter: NewsletterId, fields: IssueFields) -> Result<Issue> {
+    let branding = Publication::by_id(&by.store, Newsletter::load(by, &by.store, newsletter).await?.id).await?.branding;
+    let blank =
+        Source { branding, subject: String::new(), preheader: None, format: Format::Markdown, source: String::new() };
+    let source = fields.applied_to(blank)?;
+    if source.subject.is_empty() {
+        return Err(Error::invalid("subject", "is missing"));
+    } else if source.source.is_empty() {
+        return Err(Error::invalid("markdown", "give markdown or html"));
+    }
+    let required = required_fields(&source).await?;
+
     let tx = by.store.write().await?;
-    let id: IssueId = sql!(
+    let id = sql!(
         tx,
-        "INSERT INTO issues (newsletter_id, subject, status, created_at) VALUES ({newsletter}, {subject}, 'draft', {now}) RETURNING id",
+        "INSERT INTO issues (newsletter_id, subject, segments, public, status, created_at)
+         VALUES ({newsletter}, '', '{{}}', {public}, 'draft', {now}) RETURNING id",
         newsletter,
-        subject,
+        public = fields.public,
         now = by.now(),
-    )
-    .value()
-    .await?;
-    sql!(
-        tx,
-        "INSERT INTO issue_bodies (issue_id, format, source, required_fields) VALUES ({id}, {format}, {source}, {required})",
-        id,
-        format,
-        source,
-        required,
-    )
-    .run()
-    .await?;
+    );
+    let id = id.value().await?;
+    store(by, &tx, id, source, required, fields.segments.unwrap_or_default()).await?;
     by.commit(tx, "issue.create", id).await?;
     get(by, id).await
 }
 
+/// Once it has been sent, only `public` can change.
 pub async fn edit(by: &Editor, id: IssueId, fields: IssueFields) -> Result<Issue> {
     IssueRow::load(by, &by.store, id).await?;
-    let mut source = load_source(&by.store, id).await?;
-    source.subject = fields.subject.map_or(source.subject, |subject| subject.as_str().into());
-    (source.format, source.source) = body(fields.markdown, fields.html)?.unwrap_or((source.format, source.source));
-    let required = required_fields(by, &source).await?;
+    let source = fields.applied_to(load_source(&by.store, id).await?)?;
+    let required = required_fields(&source).await?;
 
-    let Source { subject, format, source, .. } = source;
     let tx = by.store.write().await?;
     let issue = IssueRow::any(&tx, id).await?;
-    if !issue.is_unsent() {
-        return Err(Error::Conflict(format!(
-            "the issue is {}, and only a draft or a scheduled one can be edited",
-            issue.status
-        )));
+    if fields.changes_the_mail() {
+        if !issue.is_unsent() {
+            return Err(Error::Conflict(format!(
+                "the issue is {}, and only a draft or a scheduled one can be edited",
+                issue.status
+            )));
+        }
+        store(by, &tx, id, source, required, fields.segments.unwrap_or(issue.segments)).await?;
     }
-    sql!(tx, "UPDATE issues SET subject = {subject} WHERE id = {id}", subject, id).run().await?;
+    sql!(tx, "UPDATE issues SET public = {public} WHERE id = {id}", public = fields.public.or(issue.public), id)
+        .run()
+        .await?;
+    by.commit(tx, "issue.edit", id).await?;
+    get(by, id).await
+}
+
+async fn store(app: &App, tx: &Tx, id: IssueId, source: Source, required: String, segments: Segments) -> Result<()> {
+    let (Source { subject, preheader, format, source, .. }, segments) =
+        (source, serde_json::json!(segments).to_string());
     sql!(
         tx,
-        "UPDATE issue_bodies SET format = {format}, source = {source}, required_fields = {required} WHERE issue_id = {id}",
-        format,
-        source,
-        required,
-        id,
+        "UPDATE issues SET subject = {subject}, preheader = {preheader}, segments = {segments} WHERE id = {id}",
+        subject,
+        preheader,
+        segments,
+        id
     )
     .run()
     .await?;
-    by.commit(tx, "issue.edit", id).await?;
-    get(by, id).await
+    IssueRow::any(tx, id).await?.audience(tx, app.now()).await?;
+    sql!(
+        tx,
+        "INSERT INTO issue_bodies (issue_id, format, source, required_fields) VALUES ({id}, {format}, {source}, {required})
+         ON CONFLICT (issue_id) DO UPDATE SET format = {format}, source = {source}, required_fields = {required}",
+        id,
+        format,
+        source,
+        required,
+    )
+    .run()
+    .await
+    .map(drop)
 }

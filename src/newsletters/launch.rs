@@ -4,13 +4,17 @@
 //! closed until the last row is written: nothing is claimed or closed out on half a list.
 
 use super::issues::{self, IssueRow, IssueStatus};
+use super::segments::Audience;
+use super::send::RetryGroup;
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
+use crate::feedback::codes;
 use crate::ids::{IssueId, LaneId, NewsletterId, SubscriberId};
+use crate::mail;
 use crate::queue::rows::{self, CHUNK, Readers};
 use crate::queue::{Lane, Status, probe_soon};
-use crate::store::{Rows, Signal, sql};
+use crate::store::{Rows, Signal, Tx, sql};
 
 pub async fn run(app: &App, id: IssueId) -> Result<()> {
     let Some(lane) = IssueRow::any(&app.store, id).await?.lane_id else { return Ok(()) };
@@ -24,12 +28,12 @@ pub async fn run(app: &App, id: IssueId) -> Result<()> {
         match rendered {
             Err(error @ Error::Database(_)) => return Err(error),
             Err(error) => Lane::halt(&tx, lane, &format!("it cannot be rendered: {error}")).await?,
-            // On resuming, those who were put off get their attempts anew.
-            Ok(()) if rows::revive(&tx, lane, Status::WaitingForNextAttempt, app.now()).await? => {
+            Ok(()) if revive_chunk(app, &tx, id, lane).await? => {
                 tx.commit().await?;
                 continue;
             }
             Ok(()) => {
+                sql!(tx, "UPDATE issues SET retrying = NULL WHERE id = {id}", id).run().await?;
                 Lane::set_open(&tx, lane, true).await?;
                 probe_soon(&tx, lane, app.now()).await?;
             }
@@ -38,12 +42,28 @@ pub async fn run(app: &App, id: IssueId) -> Result<()> {
     }
 }
 
+/// Queues again some of those who were put off, or whom a person chose to retry. Says whether there were any.
+async fn revive_chunk(app: &App, tx: &Tx, id: IssueId, lane: LaneId) -> Result<bool> {
+    let chosen: &[Status] = match sql!(tx, "SELECT retrying FROM issues WHERE id = {id}", id).value().await? {
+        Some(RetryGroup::Failed) => &[Status::PreparingError, Status::SendingError, Status::Undeliverable],
+        Some(RetryGroup::Unconfirmed) => &[Status::Unconfirmed],
+        None => &[],
+    };
+    for status in chosen.iter().chain([&Status::WaitingForNextAttempt]) {
+        if rows::revive(tx, lane, *status, app.now()).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// The rendition is stored, so every node and every later version sends the same bytes.
 async fn store_rendition(app: &App, id: IssueId) -> Result<()> {
     if sql!(app.store, "SELECT rendition IS NOT NULL FROM issue_bodies WHERE issue_id = {id}", id).value().await? {
         return Ok(());
     }
-    let mut rendition = issues::render(app, issues::load_source(&app.store, id).await?).await?;
+    let links = IssueRow::any(&app.store, id).await?.tracked.then(|| codes::links(&app.settings));
+    let mut rendition = mail::render(issues::load_source(&app.store, id).await?, links).await?;
     let targets = std::mem::take(&mut rendition.targets);
     let targets: Vec<_> =
         targets.iter().map(serde_json::to_string).collect::<Result<_, _>>().map_err(Error::internal)?;
@@ -66,11 +86,11 @@ async fn freeze_chunk(app: &App, id: IssueId, lane: LaneId) -> Result<bool> {
     let tx = app.store.write().await?;
     let progress = sql!(
         tx,
-        "SELECT newsletter_id, started_at, frozen_to, frozen_count FROM issues WHERE id = {id} AND NOT frozen",
+        "SELECT newsletter_id, started_at, frozen_to, frozen_count, audience FROM issues WHERE id = {id} AND NOT frozen",
         id
     );
-    let Some((newsletter, cut_off, after, earlier)) =
-        progress.optional::<(NewsletterId, Timestamp, SubscriberId, i64)>().await?
+    let Some((newsletter, cut_off, after, earlier, audience)) =
+        progress.optional::<(NewsletterId, Timestamp, SubscriberId, i64, String)>().await?
     else {
         return Ok(false);
     };
@@ -83,8 +103,16 @@ async fn freeze_chunk(app: &App, id: IssueId, lane: LaneId) -> Result<bool> {
     );
     let up_to: Option<SubscriberId> = up_to.value().await?;
     if let Some(up_to) = up_to {
-        let readers =
-            Readers { newsletter, after, up_to, cut_off, earlier, batch_size: app.settings.batch_size.into() };
+        let audience: &Audience = &serde_json::from_str(&audience).map_err(Error::internal)?;
+        let readers = Readers {
+            newsletter,
+            after,
+            up_to,
+            cut_off,
+            audience,
+            earlier,
+            batch_size: app.settings.batch_size.into(),
+        };
         let count = earlier + rows::add_readers(&tx, lane, readers, app.now()).await?;
         sql!(tx, "UPDATE issues SET frozen_to = {up_to}, frozen_count = {count} WHERE id = {id}", up_to, count, id)
             .run()

@@ -24,13 +24,20 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(email: &'a str, name: Option<&'a str>, fields: Option<&'a str>, codes: &Codes, base: &str) -> Self {
         Self {
-            email,
-            name: name.unwrap_or_default(),
-            fields_json: fields.unwrap_or_default(),
-            fields: OnceCell::new(),
             tracking_code: codes.code(Purpose::Tracking),
-            unsubscribe_url: codes.unsubscribe_url(base),
+            ..Self::without_codes(email, name, fields, codes.unsubscribe_url(base))
         }
+    }
+
+    /// For a copy that is not sent to her. Its unsubscribe link leads to `unsubscribe_url`.
+    pub fn without_codes(
+        email: &'a str,
+        name: Option<&'a str>,
+        fields: Option<&'a str>,
+        unsubscribe_url: String,
+    ) -> Self {
+        let (name, fields_json) = (name.unwrap_or_default(), fields.unwrap_or_default());
+        Self { email, name, fields_json, fields: OnceCell::new(), tracking_code: String::new(), unsubscribe_url }
     }
 
     fn field(&self, name: &str) -> Option<Cow<'_, str>> {

@@ -5,12 +5,13 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::issues::IssueRow;
 use crate::error::Result;
+use crate::feedback::visits::BY_A_PERSON;
 use crate::ids::{DeliveryId, IssueId, SubscriberId};
 use crate::mail::Address;
 use crate::page::{Page, Paging};
 use crate::queue::Status;
 use crate::queue::report::{self, Attempt};
-use crate::store::{When, sql};
+use crate::store::{Rows, When, sql};
 use crate::tenancy::Viewer;
 
 #[derive(Serialize, sqlx::FromRow, ToSchema)]
@@ -22,6 +23,10 @@ pub struct IssueRecipient {
     pub status: Status,
     /// Why it has that status: the provider's last words, or ours.
     pub note: Option<String>,
+    pub opened: bool,
+    /// The numbers of the links that she clicked, as in the report.
+    #[sqlx(skip)]
+    pub clicked: Vec<i64>,
     #[sqlx(skip)]
     pub attempts: Vec<Attempt>,
 }
@@ -73,8 +78,11 @@ pub async fn list(by: &Viewer, id: IssueId, filter: RecipientFilter, paging: &Pa
     for status in filter.status.map_or(Status::ALL.to_vec(), |group| group.0) {
         let found = sql!(
             by.store,
-            "SELECT id, subscriber_id, email, status, note FROM deliveries
+            "SELECT id, subscriber_id, email, status, note, EXISTS (
+                 SELECT 1 FROM events e WHERE e.lane_id = d.lane_id AND e.kind IN ('open', 'click') AND e.delivery_id = d.id AND {BY_A_PERSON}) AS opened
+             FROM deliveries d
              WHERE lane_id = {lane} AND status = {status} AND id > {after} AND {reader} ORDER BY id LIMIT {limit}",
+            BY_A_PERSON,
             lane = issue.lane_id,
             status,
             after = paging.after(),
@@ -89,7 +97,18 @@ pub async fn list(by: &Viewer, id: IssueId, filter: RecipientFilter, paging: &Pa
 
     let mut page = paging.page(rows, |row| row.id.0);
     let mut attempts = report::attempts(&by.store, page.data.iter().map(|row| row.id)).await?;
+    let clicks: Vec<(DeliveryId, i64)> = sql!(
+        by.store,
+        "SELECT e.delivery_id, e.link FROM {ids} AS r CROSS JOIN events e
+         WHERE e.lane_id = {lane} AND e.kind = 'click' AND e.delivery_id = r.id AND {BY_A_PERSON} ORDER BY e.link",
+        ids = Rows::ids(page.data.iter().filter(|row| row.opened).map(|row| row.id)),
+        lane = issue.lane_id,
+        BY_A_PERSON,
+    )
+    .all()
+    .await?;
     for row in &mut page.data {
+        row.clicked = clicks.iter().filter(|(id, _)| *id == row.id).map(|(_, link)| *link).collect();
         row.attempts = attempts.remove(&row.id).unwrap_or_default();
         row.note = row.note.take().or(row.attempts.last().map(|attempt| attempt.reply.clone()));
     }

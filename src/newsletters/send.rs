@@ -7,35 +7,44 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::Newsletter;
+use super::Publication;
 use super::issues::{Issue, IssueRow, IssueStatus};
 use super::reader::BUILT_IN_FIELDS;
+use super::schedule::SendAt;
 use crate::app::App;
-use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{IssueId, LaneId};
 use crate::jobs::Job;
-use crate::queue::{Lane, LaneKind, LaneSpec};
-use crate::store::{Tx, sql};
+use crate::queue::{Lane, LaneKind, LaneSpec, rows};
+use crate::store::{Db, Tx, sql};
 use crate::tenancy::Editor;
 
 const PRIORITY: i64 = -10;
 
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SendAt {
-    /// When to send; now unless given.
-    pub at: Option<Timestamp>,
+#[derive(Clone, Copy, PartialEq, Deserialize, sqlx::Type, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum RetryGroup {
+    /// Except those whose address is suppressed.
+    Failed,
+    /// Some of them may get a second copy.
+    Unconfirmed,
 }
 
-pub async fn send(by: &Editor, id: IssueId, SendAt { at }: SendAt) -> Result<Issue> {
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Retry {
+    pub readers: RetryGroup,
+}
+
+pub async fn send(by: &Editor, id: IssueId, at: SendAt) -> Result<Issue> {
     let tx = by.store.write().await?;
     let issue = IssueRow::load(by, &tx, id).await?;
     if !issue.is_unsent() {
         return Err(Error::Conflict(format!("the issue is already {}", issue.status)));
     }
     let spec = check(by, &tx, &issue).await?;
-    let action = match at {
+    let action = match at.resolve()? {
         Some(at) if by.now().since(at) > by.settings.schedule_grace => {
             return Err(Error::invalid("at", "is in the past"));
         }
@@ -84,13 +93,24 @@ pub async fn start_scheduled(app: &App, id: IssueId) -> Result<()> {
     tx.commit().await
 }
 
+pub(super) fn route(publication: &Publication) -> LaneSpec {
+    LaneSpec {
+        organisation: publication.organisation_id,
+        kind: LaneKind::Issue,
+        account: publication.account_id,
+        priority: PRIORITY,
+    }
+}
+
 /// Checks that the issue can go, and says by which route.
-async fn check(app: &App, tx: &Tx, issue: &IssueRow) -> Result<LaneSpec> {
+pub(super) async fn check(app: &App, tx: &Db, issue: &IssueRow) -> Result<LaneSpec> {
     let (id, newsletter) = (issue.id, issue.newsletter_id);
-    let Newsletter { from, account_id: account, .. } =
-        sql!(tx, "SELECT * FROM newsletters WHERE id = {newsletter}", newsletter).one("newsletter").await?;
-    let spec = LaneSpec { organisation: issue.organisation_id, kind: LaneKind::Issue, account, priority: PRIORITY };
-    spec.check(tx, &app.settings, &[&from.address], true).await?;
+    let publication = Publication::by_id(tx, newsletter).await?;
+    let spec = route(&publication);
+    spec.check(tx, &app.settings, &[&publication.from.address], true).await?;
+    if issue.is_unsent() {
+        issue.audience(tx, app.now()).await?;
+    }
 
     let required: String =
         sql!(tx, "SELECT required_fields FROM issue_bodies WHERE issue_id = {id}", id).value().await?;
@@ -106,11 +126,22 @@ async fn check(app: &App, tx: &Tx, issue: &IssueRow) -> Result<LaneSpec> {
     }
 }
 
-/// Marks the issue as sending through `lane`. Only its first start sets the cut-off of its list.
+/// Marks the issue as sending through `lane`. Only its first start fixes its list and its tracking.
 async fn start(app: &App, tx: &Tx, id: IssueId, lane: LaneId) -> Result<()> {
+    let issue = IssueRow::any(tx, id).await?;
+    if issue.lane_id.is_none() {
+        sql!(
+            tx,
+            "UPDATE issues SET audience = {audience}, tracked = (SELECT tracking FROM newsletters WHERE id = newsletter_id) WHERE id = {id}",
+            audience = serde_json::json!(issue.audience(tx, app.now()).await?).to_string(),
+            id,
+        )
+        .run()
+        .await?;
+    }
     sql!(
         tx,
-        "UPDATE issues SET status = 'sending', reason = NULL, closed_at = NULL, lane_id = {lane},
+        "UPDATE issues SET status = 'sending', reason = NULL, closed_at = NULL, lane_id = {lane}, resumed_at = {now},
                 started_at = COALESCE(started_at, {now}), sender = (SELECT sender FROM newsletters WHERE id = newsletter_id)
          WHERE id = {id}",
         lane,
@@ -125,8 +156,8 @@ async fn start(app: &App, tx: &Tx, id: IssueId, lane: LaneId) -> Result<()> {
 /// Stops a send; copies that are already claimed still go. A scheduled issue becomes a draft again.
 pub async fn pause(by: &Editor, id: IssueId) -> Result<Issue> {
     press(by, id, "issue.pause", async |tx, issue| match issue.status {
-        IssueStatus::Scheduled => stop(tx, issue, IssueStatus::Draft).await,
-        IssueStatus::Sending | IssueStatus::Paused => stop(tx, issue, IssueStatus::Paused).await,
+        IssueStatus::Scheduled => stop(tx, issue, IssueStatus::Draft, None).await,
+        IssueStatus::Sending | IssueStatus::Paused => stop(tx, issue, IssueStatus::Paused, None).await,
         status => Err(Error::Conflict(format!("the issue is {status}, so there is nothing to pause"))),
     })
     .await
@@ -136,9 +167,7 @@ pub async fn pause(by: &Editor, id: IssueId) -> Result<Issue> {
 pub async fn resume(by: &Editor, id: IssueId) -> Result<Issue> {
     press(by, id, "issue.resume", async |tx, issue| match (issue.status, issue.lane_id) {
         (IssueStatus::Paused | IssueStatus::Partial | IssueStatus::Failed, Some(lane)) => {
-            Lane::reroute(tx, lane, check(by, tx, issue).await?.account).await?;
-            Lane::set_open(tx, lane, false).await?;
-            start(by, tx, id, lane).await
+            restart(by, tx, issue, lane).await
         }
         (IssueStatus::Sending, _) => Err(Error::Conflict("the issue is already sending".into())),
         (status, _) => {
@@ -148,12 +177,45 @@ pub async fn resume(by: &Editor, id: IssueId) -> Result<Issue> {
     .await
 }
 
+async fn restart(app: &App, tx: &Tx, issue: &IssueRow, lane: LaneId) -> Result<()> {
+    Lane::reroute(tx, lane, check(app, tx, issue).await?.account).await?;
+    Lane::set_open(tx, lane, false).await?;
+    start(app, tx, issue.id, lane).await
+}
+
+fn closed_lane(issue: &IssueRow) -> Result<LaneId> {
+    let closed = matches!(issue.status, IssueStatus::Sent | IssueStatus::Partial | IssueStatus::Failed);
+    issue
+        .lane_id
+        .filter(|_| closed)
+        .ok_or(Error::Conflict(format!("the issue is {}; wait until its send has ended", issue.status)))
+}
+
+/// Sends again to the failed or the unconfirmed, and to any who are still waiting.
+pub async fn retry(by: &Editor, id: IssueId, Retry { readers }: Retry) -> Result<Issue> {
+    let action = if readers == RetryGroup::Failed { "issue.retry_failed" } else { "issue.retry_unconfirmed" };
+    press(by, id, action, async |tx, issue| {
+        sql!(tx, "UPDATE issues SET retrying = {readers} WHERE id = {id}", readers, id).run().await?;
+        restart(by, tx, issue, closed_lane(issue)?).await
+    })
+    .await
+}
+
+/// Counts the unconfirmed as sent, for someone who has seen them in the provider's log.
+pub async fn settle(by: &Editor, id: IssueId) -> Result<Issue> {
+    press(by, id, "issue.settle_unconfirmed", async |tx, issue| {
+        while rows::confirm_lane(tx, closed_lane(issue)?).await? {}
+        Ok(())
+    })
+    .await
+}
+
 /// Withdraws every copy that has not been claimed, for good.
 pub async fn cancel(by: &Editor, id: IssueId) -> Result<Issue> {
     press(by, id, "issue.cancel", async |tx, issue| match issue.status {
         IssueStatus::Cancelled => Ok(()),
         IssueStatus::Sent => Err(Error::Conflict("the issue is already sent".into())),
-        _ => stop(tx, issue, IssueStatus::Cancelled).await,
+        _ => stop(tx, issue, IssueStatus::Cancelled, None).await,
     })
     .await
 }
@@ -171,10 +233,11 @@ async fn press(
     after.view(by).await
 }
 
-async fn stop(tx: &Tx, issue: &IssueRow, status: IssueStatus) -> Result<()> {
+pub(super) async fn stop(tx: &Tx, issue: &IssueRow, status: IssueStatus, reason: Option<String>) -> Result<()> {
     sql!(
         tx,
-        "UPDATE issues SET status = {status}, reason = NULL, closed_at = NULL WHERE id = {id}",
+        "UPDATE issues SET status = {status}, reason = {reason}, closed_at = NULL WHERE id = {id}",
+        reason,
         status,
         id = issue.id
     )

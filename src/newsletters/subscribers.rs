@@ -1,17 +1,22 @@
 //! A newsletter's readers. An address is one person, whatever its letter case or IDN spelling.
 
+pub mod many;
+mod tags;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
-use super::Newsletter;
+pub use tags::Tags;
+
+use super::consent::{self, Via};
+use super::{Newsletter, privacy};
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{NewsletterId, SubscriberId};
-use crate::mail::{Address, field_name};
-use crate::page::{Page, Paging};
+use crate::mail::{Address, Locale, field_name};
 use crate::patch::nullable;
-use crate::store::{Db, Fragment, Rows, Tx, When, sql};
+use crate::store::{Db, Fragment, Rows, Tx, sql};
 use crate::tenancy::{Editor, Tenant, Viewer};
 use crate::text::one_line;
 
@@ -31,6 +36,18 @@ pub enum SubscriberStatus {
     Undeliverable,
 }
 
+impl SubscriberStatus {
+    /// How far it is from being mailed.
+    pub(super) fn distance(self) -> u8 {
+        match self {
+            Self::Active => 0,
+            Self::Pending => 1,
+            Self::Undeliverable => 2,
+            Self::Unsubscribed => 3,
+        }
+    }
+}
+
 pub type Fields = Map<String, Value>;
 
 #[derive(Deserialize, ToSchema)]
@@ -41,6 +58,8 @@ pub struct NewSubscriber {
     /// Merge fields. `Home Town` becomes `home_town`.
     #[schema(value_type = Option<Object>)]
     pub fields: Option<Fields>,
+    pub tags: Option<Vec<String>>,
+    pub locale: Option<Locale>,
     /// `active` unless given.
     pub status: Option<SubscriberStatus>,
 }
@@ -53,6 +72,9 @@ pub struct SubscriberEdit {
     /// Laid over the fields that she has; null removes one.
     #[schema(value_type = Option<Object>)]
     pub fields: Option<Fields>,
+    /// Replace the tags that she has.
+    pub tags: Option<Vec<String>>,
+    pub locale: Option<Locale>,
     pub status: Option<SubscriberStatus>,
 }
 
@@ -65,7 +87,11 @@ pub struct Subscriber {
     #[sqlx(try_from = "String")]
     #[schema(value_type = Object)]
     pub fields: StoredFields,
+    #[sqlx(try_from = "String")]
+    pub tags: Tags,
+    pub locale: Option<Locale>,
     pub status: SubscriberStatus,
+    /// When she joined.
     pub created_at: Timestamp,
 }
 
@@ -80,22 +106,15 @@ impl TryFrom<String> for StoredFields {
     }
 }
 
-#[derive(Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct SubscriberFilter {
-    pub email: Option<Address>,
-    pub status: Option<SubscriberStatus>,
-}
-
 /// Subscribers as callers see them. One whose address has bounced is `undeliverable` on every list
 /// for as long as that suppression stands.
 const SHOWN: Fragment = Fragment(
-    "(SELECT s.id, s.newsletter_id, n.organisation_id, s.email, s.email_key, s.name, s.fields, s.created_at,
+    "(SELECT s.id, s.newsletter_id, n.organisation_id, s.email, s.email_key, s.name, s.fields, s.tags, s.locale, s.created_at,
              CASE WHEN s.status = 'active' AND EXISTS (
                  SELECT 1 FROM suppressions x WHERE x.email_key = s.email_key AND x.reason = 'hard_bounce'
                  AND COALESCE(x.organisation_id, n.organisation_id) = n.organisation_id)
              THEN 'undeliverable' ELSE s.status END AS status
-      FROM subscribers s JOIN newsletters n ON n.id = s.newsletter_id) AS shown",
+      FROM subscribers s JOIN newsletters n ON n.id = s.newsletter_id) AS d",
 );
 
 async fn load(by: &Tenant, db: &Db, id: SubscriberId) -> Result<Subscriber> {
@@ -114,79 +133,71 @@ pub async fn get(by: &Viewer, id: SubscriberId) -> Result<Subscriber> {
     load(by, &by.store, id).await
 }
 
-pub async fn list(
-    by: &Viewer,
+/// A reader of whom nothing is known but her address.
+pub(super) async fn insert(
+    tx: &Tx,
     newsletter: NewsletterId,
-    filter: &SubscriberFilter,
-    paging: &Paging,
-) -> Result<Page<Subscriber>> {
-    Newsletter::load(by, &by.store, newsletter).await?;
-    let rows = sql!(
-        by.store,
-        "SELECT * FROM {SHOWN} WHERE newsletter_id = {newsletter} AND id > {after} AND {email} AND {status} ORDER BY id LIMIT {limit}",
-        SHOWN,
+    email: &Address,
+    status: SubscriberStatus,
+    via: Via,
+    now: Timestamp,
+) -> Result<SubscriberId> {
+    let id = sql!(
+        tx,
+        "INSERT INTO subscribers (newsletter_id, email, email_key, fields, tags, status, first_status, via, status_since, created_at)
+         VALUES ({newsletter}, {email}, {key}, '{{}}', '', {status}, {status}, {via}, {now}, {now}) ON CONFLICT DO NOTHING RETURNING id",
         newsletter,
-        after = paging.after(),
-        email = When("email_key = ?", filter.email.as_ref().map(Address::key)),
-        status = When("status = ?", filter.status),
-        limit = paging.fetch()?,
+        email,
+        key = email.key(),
+        status,
+        via,
+        now,
     );
-    Ok(paging.page(rows.all().await?, |subscriber: &Subscriber| subscriber.id.0))
+    id.column().await?.pop().ok_or_else(|| Error::Conflict(format!("{email} is on this list already")))
 }
 
 /// Adding someone who is on the list already is a conflict, so it can never bring a leaver back.
 pub async fn add(by: &Editor, newsletter: NewsletterId, new: NewSubscriber) -> Result<Subscriber> {
-    let name = clean_name(new.name.as_deref()).map_err(|cause| Error::invalid("name", cause))?;
-    let fields = laid_over(Fields::new(), new.fields)?;
+    let NewSubscriber { email, name, fields, tags, locale, status } = new;
     let tx = by.store.write().await?;
     Newsletter::load(by, &tx, newsletter).await?;
-    let id = sql!(
-        tx,
-        "INSERT INTO subscribers (newsletter_id, email, email_key, name, fields, status, status_since, created_at)
-         VALUES ({newsletter}, {email}, {key}, {name}, {json}, {status}, {now}, {now}) ON CONFLICT DO NOTHING RETURNING id",
-        newsletter,
-        email = &new.email,
-        key = new.email.key(),
-        name,
-        json = fields_json(&fields).map_err(|cause| Error::invalid("fields", cause))?,
-        status = new.status.unwrap_or(SubscriberStatus::Active),
-        now = by.now(),
-    );
-    let id =
-        id.column().await?.pop().ok_or_else(|| Error::Conflict(format!("{} is on this list already", new.email)))?;
-    note_fields(&tx, newsletter, fields.keys()).await?;
-    let subscriber = load(by, &tx, id).await?;
+    if !privacy::erased_among(by, &tx, newsletter, &[email.key()]).await?.is_empty() {
+        return Err(Error::Conflict(format!("{email} was erased, and can only sign up again through the form")));
+    }
+    let id = insert(&tx, newsletter, &email, status.unwrap_or(SubscriberStatus::Active), Via::Api, by.now()).await?;
+    let subscriber =
+        apply(by, &tx, id, SubscriberEdit { name: Some(name), fields, tags, locale, status: None }).await?;
     by.commit(tx, "subscriber.add", id).await?;
     Ok(subscriber)
 }
 
 pub async fn edit(by: &Editor, id: SubscriberId, edit: SubscriberEdit) -> Result<Subscriber> {
     let tx = by.store.write().await?;
-    let before = load(by, &tx, id).await?;
-    let name =
-        clean_name(edit.name.unwrap_or(before.name).as_deref()).map_err(|cause| Error::invalid("name", cause))?;
-    let fields = laid_over(before.fields.0, edit.fields)?;
-    let json = fields_json(&fields).map_err(|cause| Error::invalid("fields", cause))?;
-    sql!(tx, "UPDATE subscribers SET name = {name}, fields = {json} WHERE id = {id}", name, json, id).run().await?;
-    note_fields(&tx, before.newsletter_id, fields.keys()).await?;
-    if let Some(status) = edit.status {
-        set_status(&tx, id, status, by.now()).await?;
-    }
-    let after = load(by, &tx, id).await?;
+    let subscriber = apply(by, &tx, id, edit).await?;
     by.commit(tx, "subscriber.edit", id).await?;
-    Ok(after)
+    Ok(subscriber)
 }
 
-/// Says whether that changed anything.
-pub(super) async fn set_status(tx: &Tx, id: SubscriberId, status: SubscriberStatus, now: Timestamp) -> Result<bool> {
-    let changed = sql!(
+async fn apply(by: &Editor, tx: &Tx, id: SubscriberId, edit: SubscriberEdit) -> Result<Subscriber> {
+    let before = load(by, tx, id).await?;
+    let fields = laid_over(before.fields.0, edit.fields)?;
+    let mut tags = if edit.tags.is_some() { Tags::default() } else { before.tags };
+    tags.extend(edit.tags.unwrap_or_default()).map_err(|cause| Error::invalid("tags", cause))?;
+    sql!(
         tx,
-        "UPDATE subscribers SET status = {status}, status_since = {now} WHERE id = {id} AND status <> {status}",
-        status,
-        now,
-        id
-    );
-    Ok(changed.run().await? > 0)
+        "UPDATE subscribers SET name = {name}, fields = {json}, tags = {tags}, locale = {locale} WHERE id = {id}",
+        name =
+            clean_name(edit.name.unwrap_or(before.name).as_deref()).map_err(|cause| Error::invalid("name", cause))?,
+        json = fields_json(&fields).map_err(|cause| Error::invalid("fields", cause))?,
+        tags = tags.stored(),
+        locale = edit.locale.or(before.locale),
+        id,
+    )
+    .run()
+    .await?;
+    note_fields(tx, before.newsletter_id, fields.keys()).await?;
+    consent::set_statuses(tx, edit.status.map(|status| (id, status)).as_slice(), Via::Api, None, by.now()).await?;
+    load(by, tx, id).await
 }
 
 /// Remembers that some reader has these fields, so that a misspelt merge tag can be told from them.

@@ -6,6 +6,7 @@ use super::close_out::Ending;
 use crate::app::App;
 use crate::error::Result;
 use crate::ids::{IssueId, LaneId, OrganisationId};
+use crate::mail::with_defaults;
 use crate::messages::notices::Notice;
 use crate::queue::report;
 use crate::store::sql;
@@ -27,7 +28,7 @@ pub async fn notice(app: &App, id: IssueId, lane: LaneId, ending: &Ending) -> Re
     }
     let data = json!({
         "newsletter": newsletter,
-        "subject": shortened(&subject, 100),
+        "subject": shortened(&with_defaults(&subject), 100),
         "status": ending.status,
         "reason": ending.reason,
         "counts": counts,

@@ -40,7 +40,7 @@ pub(super) const ROUTE: Fragment = Fragment(
 pub(super) const RUNNABLE: Fragment = Fragment("(l.open AND NOT o.suspended AND a.pause IS NULL)");
 
 /// The columns of [`Lane`].
-const LANE: Fragment = Fragment(
+pub(super) const LANE: Fragment = Fragment(
     "l.id, l.organisation_id, l.kind, l.priority, l.openings, a.id AS account_id, a.daily_quota,
      a.organisation_id <> o.id AND NOT o.is_operator AS borrowed,
      CASE WHEN a.organisation_id <> o.id THEN o.daily_cap END AS daily_cap",

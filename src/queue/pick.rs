@@ -39,12 +39,13 @@ pub struct Pick {
 /// take no rate slot and no connection.
 pub async fn pick(tx: &Tx, lane: &Lane, count: usize, holder: NodeId, now: Timestamp) -> Result<Pick> {
     let (lane_id, stale) = (lane.id, now - LEASE);
+    // SQLite plans a statement anew each time that its LIMIT is a bare parameter.
     let candidates: Vec<Candidate> = sql!(
         tx,
         "SELECT {PICKED}, d.subscriber_id IS NOT NULL AND COALESCE(s.status, '') <> 'active' AS has_left, {BARRED} AS barred
          FROM deliveries d JOIN lanes l ON l.id = d.lane_id LEFT JOIN subscribers s ON s.id = d.subscriber_id
          WHERE d.lane_id = {lane_id} AND d.status = 'in-queue' AND ({UNHELD} OR d.changed_at < {stale})
-         ORDER BY d.id LIMIT {count}",
+         ORDER BY d.id LIMIT {count} + 0",
         PICKED,
         BARRED,
         lane_id,

@@ -1,11 +1,16 @@
 //! Which lane new mail belongs in, and whether it may go that way.
 
-use super::lanes::{LaneKind, ROUTE};
+use std::time::Duration;
+
+use super::lanes::{LANE, Lane, LaneKind, ROUTE};
+use super::quota;
+use crate::app::App;
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, LaneId, OrganisationId};
 use crate::mail::Address;
 use crate::settings::Settings;
 use crate::store::{Db, Tx, sql};
+use crate::tenancy::accounts::Account;
 use crate::tenancy::{accounts, domains};
 use crate::transport::{is_loopback, is_public};
 
@@ -56,6 +61,32 @@ impl LaneSpec {
                 settings.public_base(),
             ),
         ))
+    }
+
+    /// How long `count` more deliveries would take by this route, or `None` if it has no account.
+    pub async fn time_for(self, app: &App, count: i64) -> Result<Option<Duration>> {
+        let Self { organisation, kind, account, priority } = self;
+        let lane = sql!(
+            app.store,
+            "SELECT {LANE} FROM (SELECT CAST(0 AS BIGINT) AS id, CAST(0 AS BIGINT) AS openings, CAST({organisation} AS BIGINT) AS organisation_id,
+                                        CAST({account} AS BIGINT) AS account_id, {kind} AS kind, CAST({priority} AS BIGINT) AS priority) AS l
+             JOIN organisations o ON o.id = l.organisation_id JOIN accounts a ON a.id = {ROUTE}",
+            LANE,
+            organisation,
+            account,
+            kind,
+            priority,
+            ROUTE,
+        );
+        let Some(lane) = lane.optional::<Lane>().await? else { return Ok(None) };
+        let rate = Account::load(app, [lane.account_id])
+            .await?
+            .pop()
+            .and_then(|account| account.rate)
+            .unwrap_or(f64::INFINITY);
+        let (days, on_last_day) = quota::days_for(&app.store, &lane, count, app.now()).await?;
+        let seconds = (days * 24 * 3600) as f64 + on_last_day as f64 / rate;
+        Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)))
     }
 
     /// The lane for such deliveries. An issue's is new and closed; a message's is open, and may

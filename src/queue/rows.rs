@@ -9,7 +9,7 @@ use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{DeliveryId, LaneId, MessageId, NewsletterId, SubscriberId};
 use crate::mail::Address;
-use crate::store::{Db, Fragment, Rows, Signal, Tx, sql};
+use crate::store::{Db, Fragment, Param, Rows, Signal, Tx, sql};
 use crate::suppression::BARRED;
 
 /// How many rows one transaction may change, so that no other writer waits for long.
@@ -18,20 +18,22 @@ pub const CHUNK: i64 = 4000;
 const WAITING: Fragment = Fragment("status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt')");
 
 /// A stretch of a newsletter's subscribers, for an issue's lane.
-pub struct Readers {
+pub struct Readers<A> {
     pub newsletter: NewsletterId,
     pub after: SubscriberId,
     pub up_to: SubscriberId,
-    /// Whoever became active later is left out.
+    /// Whoever became active later is left out. Whoever left or was suppressed later is in, to be skipped.
     pub cut_off: Timestamp,
+    /// A further condition on the subscriber `d`.
+    pub audience: A,
     /// How many the lane has already, which numbers the batches.
     pub earlier: i64,
     pub batch_size: i64,
 }
 
 /// Adds a delivery for each of those readers who may be mailed, and says how many that is.
-pub async fn add_readers(tx: &Tx, lane: LaneId, readers: Readers, now: Timestamp) -> Result<i64> {
-    let Readers { newsletter, after, up_to, cut_off, earlier, batch_size } = readers;
+pub async fn add_readers<'q>(tx: &Tx, lane: LaneId, readers: Readers<impl Param<'q>>, now: Timestamp) -> Result<i64> {
+    let Readers { newsletter, after, up_to, cut_off, audience, earlier, batch_size } = readers;
     let added = sql!(
         tx,
         "INSERT INTO deliveries (lane_id, subscriber_id, batch, email, email_key, status, repeatable, changed_at)
@@ -39,7 +41,8 @@ pub async fn add_readers(tx: &Tx, lane: LaneId, readers: Readers, now: Timestamp
                 d.email, d.email_key, 'in-queue', FALSE, {now}
          FROM lanes l, subscribers d
          WHERE l.id = {lane} AND d.newsletter_id = {newsletter} AND d.id > {after} AND d.id <= {up_to}
-           AND d.status = 'active' AND d.status_since <= {cut_off} AND {BARRED} IS NULL
+           AND CASE WHEN d.status_since <= {cut_off} THEN d.status = 'active' ELSE d.was_active END AND {audience}
+           AND ({BARRED} IS NULL OR {cut_off} < (SELECT MIN(created_at) FROM suppressions WHERE email_key = d.email_key))
          ON CONFLICT DO NOTHING",
         earlier,
         batch_size,
@@ -49,6 +52,7 @@ pub async fn add_readers(tx: &Tx, lane: LaneId, readers: Readers, now: Timestamp
         after,
         up_to,
         cut_off,
+        audience,
         BARRED,
     );
     Ok(added.run().await? as i64)
@@ -58,6 +62,7 @@ pub async fn add_readers(tx: &Tx, lane: LaneId, readers: Readers, now: Timestamp
 pub struct Recipient<'a> {
     pub lane: LaneId,
     pub message: MessageId,
+    pub subscriber: Option<SubscriberId>,
     pub address: &'a Address,
     /// Whether it is sent again after a hand-over in doubt.
     pub repeatable: bool,
@@ -90,17 +95,28 @@ impl<'a> Start<'a> {
 
 pub async fn add_recipients(tx: &Tx, recipients: &[Recipient<'_>], now: Timestamp) -> Result<()> {
     let rows = Rows::new(
-        "lane_id BIGINT, message_id BIGINT, email TEXT, email_key TEXT, repeatable BOOLEAN, status TEXT, \
+        "lane_id BIGINT, message_id BIGINT, subscriber_id BIGINT, email TEXT, email_key TEXT, repeatable BOOLEAN, status TEXT, \
          due_at BIGINT, note TEXT, expires_at BIGINT",
         recipients.iter().map(|r| {
             let (status, due_at, note) = r.start.columns();
             let (due_at, expires_at) = (due_at.map(Timestamp::micros), r.expires_at.map(Timestamp::micros));
-            (r.lane, r.message, r.address, r.address.key(), r.repeatable, status, due_at, note, expires_at)
+            (
+                r.lane,
+                r.message,
+                r.subscriber,
+                r.address,
+                r.address.key(),
+                r.repeatable,
+                status,
+                due_at,
+                note,
+                expires_at,
+            )
         }),
     );
     sql!(
         tx,
-        "INSERT INTO deliveries (lane_id, message_id, email, email_key, repeatable, status, due_at, note, expires_at, changed_at)
+        "INSERT INTO deliveries (lane_id, message_id, subscriber_id, email, email_key, repeatable, status, due_at, note, expires_at, changed_at)
          SELECT r.*, {now} FROM {rows} AS r",
         now,
         rows,
@@ -118,7 +134,7 @@ pub async fn add_recipients(tx: &Tx, recipients: &[Recipient<'_>], now: Timestam
     Ok(())
 }
 
-/// Takes out the deliveries of a message that has never left, to put others in their place.
+/// Takes out a message's deliveries, with all that is known of them.
 pub async fn remove_message(tx: &Tx, message: MessageId) -> Result<()> {
     sql!(
         tx,
@@ -127,7 +143,35 @@ pub async fn remove_message(tx: &Tx, message: MessageId) -> Result<()> {
     )
     .run()
     .await?;
+    sql!(
+        tx,
+        "DELETE FROM events WHERE (lane_id, kind, delivery_id) IN (SELECT d.lane_id, k.kind, d.id FROM deliveries d, {kinds} AS k WHERE d.message_id = {message})",
+        kinds = Rows::new("kind TEXT", ["open", "click", "unsubscribe", "machine_open", "machine_click"].map(|kind| (kind,))),
+        message,
+    )
+    .run()
+    .await?;
     sql!(tx, "DELETE FROM deliveries WHERE message_id = {message}", message).run().await.map(drop)
+}
+
+/// Takes the address out of these deliveries and out of the provider's words. Those still waiting are skipped.
+pub async fn make_nameless(tx: &Tx, ids: &[DeliveryId], now: Timestamp) -> Result<()> {
+    sql!(tx, "UPDATE attempts AS a SET reply = '' FROM {ids} AS r WHERE a.delivery_id = r.id", ids = Rows::ids(ids))
+        .run()
+        .await?;
+    sql!(tx, "UPDATE deliveries AS d SET email = 'erased@erased.invalid', email_key = '', note = NULL FROM {ids} AS r WHERE d.id = r.id", ids = Rows::ids(ids))
+        .run()
+        .await?;
+    sql!(
+        tx,
+        "UPDATE deliveries AS d SET status = 'skipped', holder = NULL, due_at = NULL, changed_at = {now} FROM {ids} AS r WHERE d.id = r.id AND {WAITING}",
+        now,
+        ids = Rows::ids(ids),
+        WAITING,
+    )
+    .run()
+    .await
+    .map(drop)
 }
 
 /// Cancels a message's waiting deliveries, and says whether there were any.
@@ -188,19 +232,35 @@ pub async fn cancel_lane(tx: &Tx, lane: LaneId, now: Timestamp) -> Result<bool> 
 }
 
 /// Puts a chunk of a lane's deliveries that have `status` back in the queue with all their attempts,
-/// and says whether there were any.
+/// and says whether there were any. A failure whose address is suppressed stays a failure.
 pub async fn revive(tx: &Tx, lane: LaneId, status: Status, now: Timestamp) -> Result<bool> {
     let revived = sql!(
         tx,
         "UPDATE deliveries SET status = 'in-queue', due_at = NULL, failed_attempts = 0, throttles = 0, suspect = FALSE,
                                changed_at = {now}
-         WHERE id IN (SELECT id FROM deliveries WHERE lane_id = {lane} AND status = {status} LIMIT {CHUNK})",
+         WHERE id IN (SELECT d.id FROM lanes l CROSS JOIN deliveries d WHERE l.id = {lane} AND d.lane_id = {lane} AND d.status = {status}
+                        AND NOT ({failed} AND {BARRED} IS NOT NULL) LIMIT {CHUNK})",
+        failed = status.is_failure(),
+        BARRED,
         now,
         lane,
         status,
         CHUNK,
     );
     Ok(revived.run().await? > 0)
+}
+
+/// Counts a chunk of a lane's unconfirmed deliveries as sent, on a person's word, and says whether there were any.
+pub async fn confirm_lane(tx: &Tx, lane: LaneId) -> Result<bool> {
+    let ids = sql!(
+        tx,
+        "SELECT id FROM deliveries WHERE lane_id = {lane} AND status = 'unconfirmed' LIMIT {CHUNK}",
+        lane,
+        CHUNK
+    )
+    .column()
+    .await?;
+    confirm(tx, ids.iter().copied()).await.map(|()| !ids.is_empty())
 }
 
 /// Takes an open, a click or a provider's event as proof that these deliveries went.

@@ -113,6 +113,28 @@ impl<'a> Params<'a> {
         param.add_to(self)
     }
 
+    /// An expression for the value under `key` in a `column` of JSON, as text. The key has no quotes.
+    pub fn json_text(&mut self, column: &'static str, key: &str) -> String {
+        if matches!(self.bound, Bound::Postgres(..)) {
+            return format!("({column}::jsonb ->> {} COLLATE \"C\")", self.add(key));
+        }
+        let path = self.add(format!("$.\"{key}\""));
+        format!(
+            "(CASE WHEN json_type({column}, {path}) IN ('true', 'false') THEN json_type({column}, {path}) ELSE CAST({column} ->> {path} AS TEXT) END)"
+        )
+    }
+
+    /// An expression for the number in the expression `text`, or NULL if it is none.
+    pub fn number(&self, text: &str) -> String {
+        let is_number = match self.bound {
+            Bound::Sqlite(..) => format!(
+                "{text} GLOB '*[0-9]' AND {text} NOT GLOB '?*[^0-9.]*' AND {text} GLOB '[-0-9]*' AND {text} NOT GLOB '*.*.*'"
+            ),
+            Bound::Postgres(..) => format!("{text} ~ '^-?[0-9]{{1,99}}([.][0-9]{{1,99}})?$'"),
+        };
+        format!("(CASE WHEN {is_number} THEN CAST({text} AS DOUBLE PRECISION) END)")
+    }
+
     pub fn statement(self, text: String) -> Statement<'a> {
         Statement { text, params: self }
     }

@@ -22,7 +22,10 @@ pub fn all() -> &'static [Template] {
             "invoice_sent": Transactional,
             "workflow_escalated": Notification,
             "issue_summary": Notification,
+            "issue_report": Notification,
+            "issue_paused": Notification,
             "account_paused": Notification,
+            "confirm_subscription": Transactional,
         };
         files.into_iter().flat_map(|file| Locale::spoken().map(move |locale| translated(file, locale))).collect()
     });

@@ -9,6 +9,7 @@ use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{KeyId, OrganisationId};
 use crate::page::{Page, Paging};
+use crate::recent::Recent;
 use crate::secrets::{sha256, token};
 use crate::store::{Tx, sql};
 use crate::text::Name;
@@ -111,18 +112,32 @@ pub async fn revoke(by: &Manager, id: KeyId) -> Result<Key> {
         return Err(Error::Forbidden("only an operator can revoke an operator key".into()));
     }
     by.commit(tx, "key.revoke", id).await?;
+    forget(by);
     Ok(key)
 }
 
+/// Keys by their hash: the key, its scope and name, and its organisation with whether that is the
+/// operator's and whether it is suspended.
+type Known = Recent<String, (KeyId, Scope, String, OrganisationId, bool, bool)>;
+
+/// To be called after a commit that changes what any key may do.
+pub(super) fn forget(app: &App) {
+    app.part::<Known>().clear();
+}
+
 pub async fn authenticate(app: &App, secret: &str) -> Result<Tenant> {
-    let found = sql!(
-        app.store,
-        "SELECT k.id, k.scope, COALESCE(k.name || ' ', '') || k.prefix, o.id, o.is_operator, o.suspended
-         FROM api_keys k JOIN organisations o ON o.id = k.organisation_id WHERE k.hash = {hash} AND k.revoked_at IS NULL",
-        hash = sha256(secret),
-    );
-    let (key, scope, name, organisation, is_home, suspended): (_, _, String, _, _, _) =
-        found.optional().await?.ok_or(Error::Unauthenticated)?;
+    let hash = sha256(secret);
+    let read = async {
+        let found = sql!(
+            app.store,
+            "SELECT k.id, k.scope, COALESCE(k.name || ' ', '') || k.prefix, o.id, o.is_operator, o.suspended
+             FROM api_keys k JOIN organisations o ON o.id = k.organisation_id WHERE k.hash = {hash} AND k.revoked_at IS NULL",
+            hash = &hash,
+        );
+        found.optional().await?.ok_or(Error::Unauthenticated)
+    };
+    let (key, scope, name, organisation, is_home, suspended) =
+        app.part::<Known>().get_or_read(hash.clone(), read).await?;
     let level = match scope {
         Scope::Send => Level::Send,
         Scope::Full => Level::Manage,

@@ -158,6 +158,7 @@ pub async fn edit(by: &Operator, id: OrganisationId, edit: OrganisationEdit) -> 
     audit::record(by, &tx, id, action, id.to_string()).await?;
     tx.signal(Signal::Queue);
     tx.commit().await?;
+    keys::forget(by);
     Ok(after)
 }
 

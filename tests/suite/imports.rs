@@ -105,7 +105,7 @@ async fn a_file_that_cannot_be_read_says_why_and_changes_nothing() {
     let files = [
         ("", "empty"),
         ("name,town\nAna,Graz\n", "no column is named email"),
-        ("work,home\na@example.com,b@example.com\n", "several of the columns work, home"),
+        ("work,home\na@example.com,b@example.com\n", "the columns work, home all hold"),
         ("Email,E-mail\na@example.com,b@example.com\n", "\"Email\" and \"E-mail\" mean the same"),
         ("\x7fELF\0\0\0", "not a text file"),
         (&open_quote, "line 3002"),

@@ -8,10 +8,12 @@
 mod support;
 
 mod api;
+mod audiences;
 mod commands;
 mod corpora;
 mod crashes;
 mod doors;
+mod exports;
 mod failures;
 mod fairness;
 mod imports;
@@ -19,6 +21,7 @@ mod issues;
 mod messages;
 mod pace;
 mod properties;
+mod publishing;
 mod readers_links;
 mod rendering;
 mod replies;

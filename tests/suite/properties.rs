@@ -10,9 +10,15 @@ fn config() -> Config {
 }
 
 fn rendered(html: String) -> Option<postrider::mail::Rendition> {
-    let source = Source { branding: Default::default(), subject: "{{ a }}".into(), format: Format::Html, source: html };
+    let source = Source {
+        branding: Default::default(),
+        subject: "{{ a }}".into(),
+        preheader: None,
+        format: Format::Html,
+        source: html,
+    };
     let links = Links { click: "https://example.com/c/".into(), open: "https://example.com/o/".into() };
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(render(source, links)).ok()
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(render(source, Some(links))).ok()
 }
 
 proptest! {

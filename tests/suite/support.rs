@@ -3,6 +3,7 @@
 mod api;
 mod copy;
 mod database;
+mod dns;
 mod process;
 mod relay;
 mod world;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Answer, Api};
 pub use copy::Copy;
+pub use dns::Dns;
 pub use process::{Installation, Output};
 pub use relay::{Act, At, Relay, Setup, Tls};
 pub use serde_json::{Value, json};

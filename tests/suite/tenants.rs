@@ -32,6 +32,7 @@ async fn possessions(world: &World) -> Vec<(&'static str, String)> {
         ("/keys/{id}", id("/keys", json!({"scope": "send", "name": SECRET})).await),
         ("/members/{id}", id("/members", json!({"email": email, "role": "viewer"})).await),
         ("/domains/{id}", id("/organisations/1/domains", json!({"name": format!("{SECRET}.example")})).await),
+        ("/segments/{id}", id(&format!("{newsletter}/segments"), json!({"name": SECRET, "filter": {}})).await),
         ("/rules/{id}", id("/rules", json!({"event_type": SECRET, "template": SECRET})).await),
         ("/templates/{name}", SECRET.into()),
         ("/messages/{external_id}", last(&world.message(json!({"subject": SECRET, "ready": false})).await)),
@@ -42,6 +43,9 @@ async fn possessions(world: &World) -> Vec<(&'static str, String)> {
 fn sample(schema: &Value, document: &Value) -> Value {
     if let Some(name) = schema["$ref"].as_str() {
         return sample(document.pointer(&name[1..]).unwrap(), document);
+    }
+    if let Some(choices) = schema["oneOf"].as_array() {
+        return sample(&choices[0], document);
     }
     let given =
         [&schema["example"], &schema["examples"][0], &schema["enum"][0]].into_iter().find(|value| !value.is_null());

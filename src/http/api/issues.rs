@@ -1,13 +1,23 @@
 //! Issues: writing, sending and following them.
 
+use axum::http::header;
+use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
 use super::{Made, Reply, Routes, accepted, created, reply};
+use crate::error::Result;
 use crate::http::extract::{By, Json, Path, Query};
 use crate::ids::{IssueId, NewsletterId};
+use crate::mail::template::Texts;
+use crate::messages::intake::Receipt;
+use crate::newsletters::archive;
 use crate::newsletters::issues::{self, Issue, IssueFields, IssueSource};
+use crate::newsletters::preflight::{self, Preflight};
 use crate::newsletters::recipients::{self, IssueRecipient, RecipientFilter};
-use crate::newsletters::send::{self, SendAt};
+use crate::newsletters::rehearsal::{self, AsReader, TestSend};
+use crate::newsletters::report::{self, Report};
+use crate::newsletters::schedule::SendAt;
+use crate::newsletters::send::{self, Retry};
 use crate::page::{Page, Paging};
 use crate::tenancy::{Editor, Viewer};
 
@@ -21,6 +31,13 @@ pub fn routes() -> Routes {
         .routes(routes!(resume))
         .routes(routes!(cancel))
         .routes(routes!(list_recipients))
+        .routes(routes!(preview))
+        .routes(routes!(test_send))
+        .routes(routes!(check))
+        .routes(routes!(retry))
+        .routes(routes!(settle))
+        .routes(routes!(read_report))
+        .routes(routes!(card))
 }
 
 /// Write an issue
@@ -88,4 +105,46 @@ async fn list_recipients(
     Query(paging): Query<Paging>,
 ) -> Reply<Page<IssueRecipient>> {
     reply(recipients::list(&by, id, filter, &paging).await)
+}
+
+/// See an issue as a reader would
+#[utoipa::path(get, path = "/issues/{id}/preview", params(AsReader), responses((status = 200, body = Texts)))]
+async fn preview(By(by): By<Viewer>, Path(id): Path<IssueId>, Query(reader): Query<AsReader>) -> Reply<Texts> {
+    reply(rehearsal::preview(&by, id, reader).await)
+}
+
+/// Mail a test copy
+#[utoipa::path(post, path = "/issues/{id}/test", responses((status = 202, body = Receipt)))]
+async fn test_send(By(by): By<Editor>, Path(id): Path<IssueId>, Json(test): Json<TestSend>) -> Made<Receipt> {
+    accepted(rehearsal::test_send(&by, id, test).await)
+}
+
+/// See who would get it, when it would end, and what looks wrong
+#[utoipa::path(get, path = "/issues/{id}/preflight", responses((status = 200, body = Preflight)))]
+async fn check(By(by): By<Viewer>, Path(id): Path<IssueId>) -> Reply<Preflight> {
+    reply(preflight::run(&by, id).await)
+}
+
+/// Send again to the failed, or to the unconfirmed
+#[utoipa::path(post, path = "/issues/{id}/retry", responses((status = 202, body = Issue)))]
+async fn retry(By(by): By<Editor>, Path(id): Path<IssueId>, Json(retry): Json<Retry>) -> Made<Issue> {
+    accepted(send::retry(&by, id, retry).await)
+}
+
+/// Count the unconfirmed as sent
+#[utoipa::path(post, path = "/issues/{id}/settle", responses((status = 200, body = Issue)))]
+async fn settle(By(by): By<Editor>, Path(id): Path<IssueId>) -> Reply<Issue> {
+    reply(send::settle(&by, id).await)
+}
+
+/// See opens, clicks, links, unsubscribes and mailbox providers
+#[utoipa::path(get, path = "/issues/{id}/report", responses((status = 200, body = Report)))]
+async fn read_report(By(by): By<Viewer>, Path(id): Path<IssueId>) -> Reply<Report> {
+    reply(report::get(&by, id).await)
+}
+
+/// Get the social card
+#[utoipa::path(get, path = "/issues/{id}/card.png", responses((status = 200, content_type = "image/png")))]
+async fn card(By(by): By<Viewer>, Path(id): Path<IssueId>) -> Result<impl IntoResponse> {
+    Ok(([(header::CONTENT_TYPE, "image/png")], archive::own_card(&by, id).await?))
 }

@@ -1,20 +1,28 @@
 //! Subscribers, one at a time and by the file.
 
 use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::Response;
 use utoipa_axum::routes;
 
-use super::{Made, Reply, Routes, accepted, created, reply};
+use super::{Made, Reply, Routes, accepted, created, csv_file, no_content, reply};
+use crate::error::Result;
 use crate::http::extract::{self, By, Json, Path, Query};
 use crate::ids::{ImportId, NewsletterId, SubscriberId};
-use crate::newsletters::import::{self, Import, Rejection};
-use crate::newsletters::subscribers::{self, NewSubscriber, Subscriber, SubscriberEdit, SubscriberFilter};
+use crate::newsletters::import::{self, Import, ImportOptions, Rejection};
+use crate::newsletters::privacy::{self, ReaderData};
+use crate::newsletters::subscribers::many::{self, BulkChange, Changed, SubscriberFilter};
+use crate::newsletters::subscribers::{self, NewSubscriber, Subscriber, SubscriberEdit};
 use crate::page::{Page, Paging};
 use crate::tenancy::{Editor, Viewer};
 
 pub fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(add, list))
-        .routes(routes!(get, edit))
+        .routes(routes!(add, list, change))
+        .routes(routes!(get, edit, erase))
+        .routes(routes!(data))
+        .routes(routes!(export))
+        .routes(routes!(rejections_file))
         .routes(routes!(start_import))
         .routes(routes!(get_import))
         .routes(routes!(rejections))
@@ -34,7 +42,7 @@ async fn list(
     Query(filter): Query<SubscriberFilter>,
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Subscriber>> {
-    reply(subscribers::list(&by, id, &filter, &paging).await)
+    reply(many::list(&by, id, filter, &paging).await)
 }
 
 /// See a reader
@@ -53,15 +61,20 @@ async fn edit(By(by): By<Editor>, Path(id): Path<SubscriberId>, Json(edit): Json
 ///
 /// The body is the file's bytes. The answer comes once it is stored; follow the import by its id.
 #[utoipa::path(
-    post, path = "/newsletters/{id}/imports",
+    post, path = "/newsletters/{id}/imports", params(ImportOptions),
     request_body(content = String, content_type = "text/csv"),
     responses((status = 202, body = Import)),
 )]
-async fn start_import(By(by): By<Editor>, Path(id): Path<NewsletterId>, request: Request) -> Made<Import> {
+async fn start_import(
+    By(by): By<Editor>,
+    Path(id): Path<NewsletterId>,
+    Query(options): Query<ImportOptions>,
+    request: Request,
+) -> Made<Import> {
     if extract::declared_length(request.headers()) > import::MAX_BYTES {
         return Err(import::too_large());
     }
-    accepted(import::upload(&by, id, extract::chunks(request.into_body())).await)
+    accepted(import::upload(&by, id, options, extract::chunks(request.into_body())).await)
 }
 
 /// Follow an import
@@ -78,4 +91,38 @@ async fn rejections(
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Rejection>> {
     reply(import::rejections(&by, id, &paging).await)
+}
+
+/// Download the rejected rows with their reasons
+#[utoipa::path(get, path = "/imports/{id}/rejections.csv", responses((status = 200, body = String, content_type = "text/csv")))]
+async fn rejections_file(By(by): By<Viewer>, Path(id): Path<ImportId>) -> Result<Response> {
+    Ok(csv_file("rejected.csv", import::rejections_file(&by, id).await?))
+}
+
+/// Download readers as CSV
+#[utoipa::path(get, path = "/newsletters/{id}/subscribers.csv", params(SubscriberFilter), responses((status = 200, body = String, content_type = "text/csv")))]
+async fn export(
+    By(by): By<Viewer>,
+    Path(id): Path<NewsletterId>,
+    Query(filter): Query<SubscriberFilter>,
+) -> Result<Response> {
+    Ok(csv_file("subscribers.csv", many::export(&by, id, filter).await?))
+}
+
+/// Tag, untag or unsubscribe many readers
+#[utoipa::path(patch, path = "/newsletters/{id}/subscribers", responses((status = 200, body = Changed)))]
+async fn change(By(by): By<Editor>, Path(id): Path<NewsletterId>, Json(change): Json<BulkChange>) -> Reply<Changed> {
+    reply(many::change(&by, id, change).await)
+}
+
+/// See all that is kept about a reader: her consent history and each issue
+#[utoipa::path(get, path = "/subscribers/{id}/data", responses((status = 200, body = ReaderData)))]
+async fn data(By(by): By<Viewer>, Path(id): Path<SubscriberId>) -> Reply<ReaderData> {
+    reply(privacy::export(&by, id).await)
+}
+
+/// Erase a reader from all of the organisation's newsletters
+#[utoipa::path(delete, path = "/subscribers/{id}", responses((status = 204)))]
+async fn erase(By(by): By<Editor>, Path(id): Path<SubscriberId>) -> Result<StatusCode> {
+    no_content(privacy::erase(&by, id).await)
 }

@@ -1,44 +1,65 @@
-//! Merges a chunk of a file into a newsletter's readers.
+//! Merges a file into a newsletter's readers, a chunk at a time.
 //!
 //! Three rules make an import safe to repeat. A blank cell never erases. Nobody who has left comes
 //! back, while anyone whom the file has as gone does leave. And of several rows for one person, the
 //! first wins and later ones only fill its gaps.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 
 use super::Import;
-use super::columns::{Entry, Line};
+use super::entry::Entry;
+use super::plan::Line;
 use crate::app::App;
+use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{ImportId, SubscriberId};
-use crate::mail::Address;
-use crate::newsletters::subscribers::{Fields, StoredFields, SubscriberStatus, fields_json, note_fields};
+use crate::mail::{Address, Locale};
+use crate::newsletters::consent::{self, Via};
+use crate::newsletters::privacy;
+use crate::newsletters::subscribers::{Fields, StoredFields, SubscriberStatus, Tags, fields_json, note_fields};
+use crate::spreadsheet;
 use crate::store::{Rows, Tx, sql};
+use crate::text::shortened;
 
-const CHUNK_ROWS: usize = 2000;
+const CHUNK_ROWS: usize = 1500;
 /// Wide rows make shorter chunks, so that memory and the time of a transaction stay the same.
-const CHUNK_FIELDS: usize = 20_000;
+const CHUNK_BYTES: usize = 400_000;
 
 pub fn next_chunk(lines: &mut impl Iterator<Item = Result<Line, String>>) -> Result<Vec<Line>, String> {
-    let (mut chunk, mut fields) = (Vec::new(), 0);
-    while chunk.len() < CHUNK_ROWS && fields < CHUNK_FIELDS {
+    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    while chunk.len() < CHUNK_ROWS && bytes < CHUNK_BYTES {
         let Some(line) = lines.next().transpose()? else { break };
-        fields += line.entry.as_ref().map_or(0, |entry| entry.fields.len());
+        bytes += line.row.cells.iter().map(|cell| cell.len() + 10).sum::<usize>();
         chunk.push(line);
     }
     Ok(chunk)
 }
 
+/// What an import may change of a reader.
 #[derive(Clone, PartialEq, sqlx::FromRow)]
+struct Details {
+    name: Option<String>,
+    #[sqlx(try_from = "String")]
+    fields: StoredFields,
+    #[sqlx(try_from = "String")]
+    tags: Tags,
+    locale: Option<Locale>,
+    status: SubscriberStatus,
+}
+
+#[derive(sqlx::FromRow)]
 struct Person {
     /// `None` until she is stored.
     id: Option<SubscriberId>,
     email: Address,
-    name: Option<String>,
-    #[sqlx(try_from = "String")]
-    fields: StoredFields,
-    status: SubscriberStatus,
+    #[sqlx(flatten)]
+    details: Details,
+    stored_status: SubscriberStatus,
     import_id: Option<ImportId>,
+    /// When she joined, when she left, and from where she consented; kept only for someone new.
+    #[sqlx(skip)]
+    origin: (Option<Timestamp>, Option<Timestamp>, Option<String>),
 }
 
 #[derive(Default)]
@@ -47,68 +68,183 @@ struct Tally {
     updated: i64,
     duplicates: i64,
     kept_out: i64,
-    /// The row's number in the import, its line, and the reason.
-    rejections: Vec<(i64, i64, String)>,
+    /// The row's number in the import, its table, its line, the reason, and its cells.
+    rejections: Vec<(i64, String, i64, String, String)>,
 }
 
-/// Merges the rows that follow the first `done`, and returns how many are done then.
-pub async fn merge(app: &App, import: &Import, done: i64, chunk: Vec<Line>) -> Result<i64> {
-    let entries = || chunk.iter().filter_map(|line| line.entry.as_ref().ok());
-    let keys = Rows::new("key TEXT", entries().map(|entry| (entry.address.key(),)));
-    let field_names: BTreeSet<_> = entries().flat_map(|entry| entry.fields.keys()).collect();
+pub struct Merger<'a> {
+    app: &'a App,
+    import: &'a Import,
+    done: i64,
+    /// A dry run marks no reader as seen, so it remembers a hash of each.
+    seen: HashSet<u64>,
+    hasher: RandomState,
+}
 
-    let tx = app.store.write().await?;
-    note_fields(&tx, import.newsletter_id, field_names.into_iter()).await?;
-    let mut people: Vec<Person> = sql!(
-        tx,
-        "SELECT DISTINCT s.id, s.email, s.name, s.fields, s.status, s.import_id
-         FROM {keys} AS r CROSS JOIN subscribers s WHERE s.newsletter_id = {newsletter} AND s.email_key = r.key",
-        keys,
-        newsletter = import.newsletter_id,
-    )
-    .all()
-    .await?;
-    let mut places: HashMap<_, _> = people.iter().enumerate().map(|(at, person)| (person.email.key(), at)).collect();
-
-    let (mut tally, mut number) = (Tally::default(), done);
-    for Line { number: line, entry } in chunk {
-        number += 1;
-        let merged = entry.and_then(|entry| {
-            let place = *places.entry(entry.address.key()).or_insert(people.len());
-            match people.get_mut(place) {
-                Some(person) => person.take_in(entry, import.id, &mut tally)?,
-                None => {
-                    people.push(Person::new(entry, import.id));
-                    tally.created += 1;
-                }
-            }
-            Ok(())
-        });
-        tally.rejections.extend(merged.err().map(|reason| (number, line, reason)));
+impl<'a> Merger<'a> {
+    pub fn new(app: &'a App, import: &'a Import) -> Self {
+        Self { app, import, done: import.rows_done(), seen: HashSet::new(), hasher: RandomState::new() }
     }
-    store_people(app, &tx, import, &people).await?;
-    store_tally(&tx, import.id, done, tally).await?;
-    tx.commit().await?;
-    Ok(number)
+
+    pub async fn merge(&mut self, chunk: Vec<Line>) -> Result<()> {
+        let (import, newsletter) = (self.import, self.import.newsletter_id);
+        let entries = || chunk.iter().filter_map(|line| line.entry.as_ref().ok());
+        let keys: Vec<_> = entries().map(|entry| entry.address.key()).collect();
+        let field_names: BTreeSet<_> = entries().flat_map(|entry| entry.fields.keys().cloned()).collect();
+        let distinct = Rows::new("key TEXT", keys.iter().collect::<HashSet<_>>().into_iter().map(|key| (key,)));
+
+        let tx = self.app.store.write().await?;
+        let erased = privacy::erased_among(self.app, &tx, newsletter, &keys).await?;
+        let mut people: Vec<Person> = sql!(
+            tx,
+            "SELECT s.id, s.email, s.name, s.fields, s.tags, s.locale, s.status, s.status AS stored_status, s.import_id
+             FROM {distinct} AS r CROSS JOIN subscribers s WHERE s.newsletter_id = {newsletter} AND s.email_key = r.key",
+            distinct,
+            newsletter,
+        )
+        .all()
+        .await?;
+        let mut places: HashMap<_, _> =
+            people.iter().enumerate().map(|(at, person)| (person.email.key(), at)).collect();
+
+        let (mut tally, mut number) = (Tally::default(), self.done);
+        for Line { table, row, entry } in chunk {
+            number += 1;
+            let merged = entry.and_then(|entry| {
+                let key = entry.address.key();
+                if erased.contains(&key) {
+                    return Err("this reader was erased, and can only sign up again herself".into());
+                }
+                if import.dry_run && !self.seen.insert(self.hasher.hash_one(&key)) {
+                    tally.duplicates += 1;
+                    return Ok(());
+                }
+                let place = *places.entry(key).or_insert(people.len());
+                match people.get_mut(place) {
+                    Some(person) => person.take_in(entry, import.id, &mut tally)?,
+                    None => {
+                        people.push(Person::new(entry, import.id));
+                        tally.created += 1;
+                    }
+                }
+                Ok(())
+            });
+            let cells = || shortened(spreadsheet::line(&row.cells).trim_end(), 2000).into_owned();
+            tally.rejections.extend(merged.err().map(|reason| (number, table.to_string(), row.line, reason, cells())));
+        }
+        if !import.dry_run {
+            note_fields(&tx, newsletter, field_names.iter()).await?;
+            self.store_people(&tx, &people).await?;
+        }
+        self.store_tally(&tx, tally).await?;
+        self.done = number;
+        tx.commit().await
+    }
+
+    async fn store_people(&self, tx: &Tx, people: &[Person]) -> Result<()> {
+        let (now, import) = (self.app.now(), self.import.id);
+        let (known, new): (Vec<_>, Vec<_>) = people.iter().partition(|person| person.id.is_some());
+        let details = |Details { name, fields, tags, locale, status }: &Details| {
+            (name.clone(), fields_json(&fields.0).ok(), tags.stored(), locale.clone(), *status)
+        };
+        let new = new.into_iter().map(|person| {
+            let ((name, fields, tags, locale, status), (joined_at, left_at, ip)) =
+                (details(&person.details), &person.origin);
+            let (joined_at, left_at) = (joined_at.unwrap_or(now).micros(), left_at.map(Timestamp::micros));
+            (&person.email, person.email.key(), name, fields, tags, locale, status, joined_at, left_at, ip)
+        });
+        sql!(
+            tx,
+            "INSERT INTO subscribers (email, email_key, name, fields, tags, locale, status, created_at, left_at, consent_ip,
+                                      first_status, newsletter_id, status_since, import_id, via)
+             SELECT r.*, r.status, {newsletter}, {now}, {import}, 'import' FROM {new} AS r",
+            newsletter = self.import.newsletter_id,
+            now,
+            import,
+            new = Rows::new(
+                "email TEXT, email_key TEXT, name TEXT, fields TEXT, tags TEXT, locale TEXT, status TEXT, created_at BIGINT, \
+                 left_at BIGINT, ip TEXT",
+                new,
+            ),
+        )
+        .run()
+        .await?;
+        if known.is_empty() {
+            return Ok(());
+        }
+        let rows = known
+            .iter()
+            .map(|person| (person.id, details(&person.details)))
+            .map(|(id, (name, fields, tags, locale, _))| (id, name, fields, tags, locale));
+        sql!(
+            tx,
+            "UPDATE subscribers AS s SET name = r.name, fields = r.fields, tags = r.tags, locale = r.locale, import_id = {import}
+             FROM {rows} AS r WHERE s.id = r.id",
+            import,
+            rows = Rows::new("id BIGINT, name TEXT, fields TEXT, tags TEXT, locale TEXT", rows),
+        )
+        .run()
+        .await?;
+        let changed = known.iter().filter(|person| person.details.status != person.stored_status);
+        let changes: Vec<_> = changed.filter_map(|person| Some((person.id?, person.details.status))).collect();
+        consent::set_statuses(tx, &changes, Via::Import, None, now).await.map(drop)
+    }
+
+    async fn store_tally(&self, tx: &Tx, tally: Tally) -> Result<()> {
+        let (Tally { created, updated, duplicates, kept_out, rejections }, id) = (tally, self.import.id);
+        let counted = sql!(
+            tx,
+            "UPDATE imports SET created = created + {created}, updated = updated + {updated}, duplicates = duplicates + {duplicates},
+                                rejected = rejected + {rejected}, kept_out = kept_out + {kept_out}
+             WHERE id = {id} AND created + updated + duplicates + rejected = {done}",
+            created,
+            updated,
+            duplicates,
+            rejected = rejections.len() as i64,
+            kept_out,
+            id,
+            done = self.done,
+        );
+        if counted.run().await? == 0 {
+            return Err(Error::Conflict("another node has taken this import over".into()));
+        }
+        let rejections = Rows::new("number BIGINT, file TEXT, line BIGINT, reason TEXT, cells TEXT", rejections);
+        sql!(tx, "INSERT INTO import_rejections SELECT {id}, r.* FROM {rejections} AS r", id, rejections)
+            .run()
+            .await
+            .map(drop)
+    }
 }
 
 impl Person {
-    fn new(Entry { address, name, fields, status }: Entry, import: ImportId) -> Self {
+    fn new(
+        Entry { address, name, fields, tags, locale, status, joined_at, left_at, ip }: Entry,
+        import: ImportId,
+    ) -> Self {
         let status = status.unwrap_or(SubscriberStatus::Active);
-        Self { id: None, email: address, name, fields: StoredFields(fields), status, import_id: Some(import) }
+        let details = Details { name, fields: StoredFields(fields), tags, locale, status };
+        Self {
+            id: None,
+            email: address,
+            details,
+            stored_status: status,
+            import_id: Some(import),
+            origin: (joined_at, left_at, ip),
+        }
     }
 
     fn take_in(&mut self, entry: Entry, import: ImportId, tally: &mut Tally) -> Result<(), String> {
         use SubscriberStatus::*;
         let repeated = self.import_id.replace(import) == Some(import);
-        let (old_fields, old_name) = (self.fields.0.clone(), self.name.clone());
-        let (name, fields): (_, Fields) = if repeated {
-            (old_name.or(entry.name), entry.fields.into_iter().chain(old_fields).collect())
+        let Details { name, fields: StoredFields(old_fields), mut tags, locale, status } = self.details.clone();
+        let (name, locale, fields): (_, _, Fields) = if repeated {
+            (name.or(entry.name), locale.or(entry.locale), entry.fields.into_iter().chain(old_fields).collect())
         } else {
-            (entry.name.or(old_name), old_fields.into_iter().chain(entry.fields).collect())
+            (entry.name.or(name), entry.locale.or(locale), old_fields.into_iter().chain(entry.fields).collect())
         };
         fields_json(&fields)?;
-        let status = match (self.status, entry.status) {
+        tags.extend(entry.tags.iter())?;
+        let status = match (status, entry.status) {
             (_, Some(Unsubscribed)) => Unsubscribed,
             (Active | Pending, Some(Undeliverable)) => Undeliverable,
             (Pending, Some(Active)) if !repeated => Active,
@@ -117,73 +253,9 @@ impl Person {
         let wanted_back = matches!((status, entry.status), (Unsubscribed | Undeliverable, None | Some(Active)));
         tally.kept_out += i64::from(wanted_back && !repeated);
 
-        let changed = (&name, &fields, status) != (&self.name, &self.fields.0, self.status);
-        *(if changed && !repeated { &mut tally.updated } else { &mut tally.duplicates }) += 1;
-        (self.name, self.fields.0, self.status) = (name, fields, status);
+        let details = Details { name, fields: StoredFields(fields), tags, locale, status };
+        *(if details != self.details && !repeated { &mut tally.updated } else { &mut tally.duplicates }) += 1;
+        self.details = details;
         Ok(())
     }
-}
-
-async fn store_people(app: &App, tx: &Tx, import: &Import, people: &[Person]) -> Result<()> {
-    let rows = |stored: bool| {
-        let rows = people.iter().filter(|person| person.id.is_some() == stored).map(|person| {
-            (
-                person.id,
-                &person.email,
-                person.email.key(),
-                &person.name,
-                fields_json(&person.fields.0).ok(),
-                person.status,
-            )
-        });
-        Rows::new("id BIGINT, email TEXT, email_key TEXT, name TEXT, fields TEXT, status TEXT", rows)
-    };
-    sql!(
-        tx,
-        "INSERT INTO subscribers (newsletter_id, email, email_key, name, fields, status, status_since, import_id, created_at)
-         SELECT {newsletter}, email, email_key, name, fields, status, {now}, {import}, {now} FROM {rows} AS r",
-        newsletter = import.newsletter_id,
-        now = app.now(),
-        import = import.id,
-        rows = rows(false),
-    )
-    .run()
-    .await?;
-    sql!(
-        tx,
-        "UPDATE subscribers AS s SET name = r.name, fields = r.fields, status = r.status, import_id = {import},
-                status_since = CASE WHEN s.status = r.status THEN s.status_since ELSE {now} END
-         FROM {rows} AS r WHERE s.id = r.id",
-        import = import.id,
-        now = app.now(),
-        rows = rows(true),
-    )
-    .run()
-    .await
-    .map(drop)
-}
-
-async fn store_tally(tx: &Tx, id: ImportId, done: i64, tally: Tally) -> Result<()> {
-    let Tally { created, updated, duplicates, kept_out, rejections } = tally;
-    let counted = sql!(
-        tx,
-        "UPDATE imports SET created = created + {created}, updated = updated + {updated}, duplicates = duplicates + {duplicates},
-                            rejected = rejected + {rejected}, kept_out = kept_out + {kept_out}
-         WHERE id = {id} AND created + updated + duplicates + rejected = {done}",
-        created,
-        updated,
-        duplicates,
-        rejected = rejections.len() as i64,
-        kept_out,
-        id,
-        done,
-    );
-    if counted.run().await? == 0 {
-        return Err(Error::Conflict("another node has taken this import over".into()));
-    }
-    let rejections = Rows::new("number BIGINT, line BIGINT, reason TEXT", rejections);
-    sql!(tx, "INSERT INTO import_rejections SELECT {id}, number, line, reason FROM {rejections} AS r", id, rejections)
-        .run()
-        .await
-        .map(drop)
 }

@@ -5,9 +5,11 @@ use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::ops::Range;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::columns::mailbox;
+use super::entry::mailbox;
+use crate::spreadsheet::unguarded;
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How much of the file's start is looked at to find its separator.
@@ -23,8 +25,8 @@ pub struct Row {
 
 pub type Rows = Box<dyn Iterator<Item = Result<Row, String>>>;
 
-pub fn rows(file: &File) -> Result<Rows, String> {
-    let mut text = decoded(file).map_err(|error| error.to_string())?;
+pub fn rows(file: &File, encoding: Option<&'static Encoding>) -> Result<Rows, String> {
+    let mut text = decoded(file, encoding).map_err(|error| error.to_string())?;
     let mut sample = Vec::new();
     text.by_ref().take(SAMPLE).read_to_end(&mut sample).map_err(|error| error.to_string())?;
     if sample.contains(&0) {
@@ -53,13 +55,13 @@ fn csv_reader<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
 }
 
 /// The file as UTF-8, each line ended by LF alone, so that lines are counted as an editor counts them.
-fn decoded(file: &File) -> std::io::Result<impl Read + use<>> {
+fn decoded(file: &File, encoding: Option<&'static Encoding>) -> std::io::Result<impl Read + use<>> {
     let mut file = BufReader::with_capacity(64 * 1024, file.try_clone()?);
     file.rewind()?;
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     // The first megabyte that is not plain ASCII says enough, and the detector is slow.
     let mut evidence = 0;
-    while evidence < 1 << 20 && !file.fill_buf()?.is_empty() {
+    while encoding.is_none() && evidence < 1 << 20 && !file.fill_buf()?.is_empty() {
         let block = file.buffer();
         evidence += if block.is_ascii() { 0 } else { block.len() };
         if evidence > 0 {
@@ -68,7 +70,7 @@ fn decoded(file: &File) -> std::io::Result<impl Read + use<>> {
         file.consume(file.buffer().len());
     }
     file.rewind()?;
-    let encoding = detector.guess(None, Utf8Detection::Allow);
+    let encoding = encoding.unwrap_or(detector.guess(None, Utf8Detection::Allow));
     let text = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).strip_bom(true).build(file);
     Ok(LineFeeds { text: text.chain(&b"\n"[..]), after_return: false })
 }
@@ -120,5 +122,5 @@ fn row(record: &csv::StringRecord, read: Range<i64>, separator: u8) -> Result<Ro
             return Err(format!("a quote that opens on line {line} is not closed, and takes in the rows after it"));
         }
     }
-    Ok(Row { line, cells: record.iter().map(|cell| cell.trim().replace('\0', "")).collect() })
+    Ok(Row { line, cells: record.iter().map(|cell| unguarded(cell.trim()).replace('\0', "")).collect() })
 }

@@ -140,6 +140,7 @@ CREATE TABLE suppressions (
     created_at BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX suppressions_of_address ON suppressions (email_key, COALESCE(organisation_id, 0), reason);
+CREATE INDEX suppressions_complaints ON suppressions (created_at) WHERE reason = 'complaint';
 CREATE INDEX suppressions_of_organisation ON suppressions (organisation_id, id);
 
 -- The queue. Deliveries and attempts have no foreign keys: they are the bulk of all writes, and
@@ -162,7 +163,7 @@ CREATE INDEX lanes_open ON lanes (organisation_id, kind, priority) WHERE open;
 CREATE TABLE deliveries (
     id ID,
     lane_id BIGINT NOT NULL,
-    subscriber_id BIGINT,                       -- of an issue
+    subscriber_id BIGINT,                       -- of an issue, or of a welcome mail
     batch BIGINT,
     message_id BIGINT,                          -- of a message
     email TEXT NOT NULL,
@@ -185,7 +186,8 @@ CREATE INDEX deliveries_by_status ON deliveries (lane_id, status, id);
 CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_expiring ON deliveries (expires_at)
     WHERE expires_at IS NOT NULL AND status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt');
-CREATE UNIQUE INDEX deliveries_one_per_reader ON deliveries (lane_id, subscriber_id) WHERE subscriber_id IS NOT NULL;
+CREATE UNIQUE INDEX deliveries_one_per_reader ON deliveries (lane_id, subscriber_id, COALESCE(message_id, 0))
+    WHERE subscriber_id IS NOT NULL;
 CREATE INDEX deliveries_to_address ON deliveries (email_key, message_id) WHERE message_id IS NOT NULL;
 CREATE INDEX deliveries_of_message ON deliveries (message_id) WHERE message_id IS NOT NULL;
 
@@ -284,6 +286,11 @@ CREATE TABLE newsletters (
     name TEXT NOT NULL,
     sender TEXT NOT NULL,
     account_id BIGINT REFERENCES accounts,
+    description TEXT,
+    slug TEXT NOT NULL UNIQUE,
+    signup BOOLEAN NOT NULL DEFAULT TRUE,
+    archive BOOLEAN NOT NULL DEFAULT FALSE,
+    tracking BOOLEAN NOT NULL DEFAULT TRUE,
     created_at BIGINT NOT NULL
 );
 CREATE INDEX newsletters_of_organisation ON newsletters (organisation_id, id);
@@ -302,19 +309,71 @@ CREATE TABLE subscribers (
     email_key TEXT NOT NULL,
     name TEXT,
     fields TEXT NOT NULL,                       -- a JSON object
+    tags TEXT NOT NULL,                         -- each between line breaks
+    locale TEXT,
     status TEXT NOT NULL,
     status_since BIGINT NOT NULL,
+    was_active BOOLEAN NOT NULL DEFAULT FALSE,  -- before that
     import_id BIGINT,                           -- the last import that held this reader
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,                 -- when she joined; this and the rest begin her consent history
+    first_status TEXT NOT NULL,
+    via TEXT NOT NULL,
+    consent_ip TEXT,
+    left_at BIGINT
 );
 CREATE UNIQUE INDEX subscribers_by_address ON subscribers (newsletter_id, email_key);
 CREATE INDEX subscribers_of_newsletter ON subscribers (newsletter_id, id);
+
+CREATE TABLE consents (
+    id ID,
+    subscriber_id BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    via TEXT NOT NULL,
+    ip TEXT
+);
+CREATE INDEX consents_of_subscriber ON consents (subscriber_id);
+
+-- Each use of a sign-up form, with what was typed. That becomes the reader's only when she confirms.
+CREATE TABLE signups (
+    token_hash TEXT PRIMARY KEY,
+    subscriber_id BIGINT NOT NULL,
+    name TEXT,
+    locale TEXT NOT NULL,
+    client TEXT NOT NULL,
+    mailed BOOLEAN NOT NULL,
+    at BIGINT NOT NULL
+);
+CREATE INDEX signups_of_subscriber ON signups (subscriber_id, at);
+CREATE INDEX signups_of_client ON signups (client, at);
+
+CREATE TABLE erasures (
+    organisation_id BIGINT NOT NULL,
+    hash TEXT NOT NULL,
+    PRIMARY KEY (organisation_id, hash)
+) CLUSTERED;
+
+CREATE TABLE segments (
+    id ID,
+    newsletter_id BIGINT NOT NULL REFERENCES newsletters,
+    name TEXT NOT NULL,
+    filter TEXT NOT NULL                        -- JSON
+);
+CREATE INDEX segments_of_newsletter ON segments (newsletter_id, id);
+
+CREATE TABLE images (
+    name TEXT PRIMARY KEY,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    blob_id BIGINT NOT NULL
+);
 
 CREATE TABLE imports (
     id ID,
     newsletter_id BIGINT NOT NULL REFERENCES newsletters,
     status TEXT NOT NULL,
     blob_id BIGINT NOT NULL,                    -- the file, kept until the import ends
+    options TEXT NOT NULL,                      -- JSON
+    dry_run BOOLEAN NOT NULL,
     total BIGINT,
     created BIGINT NOT NULL DEFAULT 0,
     updated BIGINT NOT NULL DEFAULT 0,
@@ -328,8 +387,10 @@ CREATE TABLE imports (
 CREATE TABLE import_rejections (
     import_id BIGINT NOT NULL REFERENCES imports,
     number BIGINT NOT NULL,                     -- of the row among all that were read
+    file TEXT NOT NULL,
     line BIGINT NOT NULL,
     reason TEXT NOT NULL,
+    cells TEXT NOT NULL,
     PRIMARY KEY (import_id, number)
 ) CLUSTERED;
 
@@ -339,6 +400,14 @@ CREATE TABLE issues (
     subject TEXT NOT NULL,
     status TEXT NOT NULL,
     reason TEXT,
+    preheader TEXT,
+    segments TEXT NOT NULL,                     -- JSON: the ids to include and to exclude
+    public BOOLEAN,                             -- NULL: if it is for everyone
+    audience TEXT,                              -- JSON: their filters as they were at the press
+    tracked BOOLEAN NOT NULL DEFAULT FALSE,
+    retrying TEXT,                              -- who else is to be queued again when it next starts
+    resumed_at BIGINT NOT NULL DEFAULT 0,
+    reported_at BIGINT NOT NULL DEFAULT 0,
     scheduled_at BIGINT,
     lane_id BIGINT UNIQUE REFERENCES lanes,     -- set by the one claim on the issue
     started_at BIGINT,                          -- and the cut-off of its list
@@ -357,7 +426,13 @@ CREATE TABLE issue_bodies (
     format TEXT NOT NULL,
     source TEXT NOT NULL,
     required_fields TEXT NOT NULL,              -- merge fields without a default, with spaces between
-    rendition TEXT                              -- made when the send starts
+    rendition TEXT,                             -- made when the send starts
+    web_page TEXT                               -- made on the first visit
+);
+
+CREATE TABLE cards (
+    issue_id BIGINT PRIMARY KEY REFERENCES issues,
+    png BYTES NOT NULL
 );
 
 CREATE TABLE links (
@@ -375,5 +450,6 @@ CREATE TABLE events (
     link BIGINT NOT NULL,                       -- 0 unless it is a click
     times BIGINT NOT NULL,
     first_at BIGINT NOT NULL,
+    last_at BIGINT NOT NULL,
     PRIMARY KEY (lane_id, kind, delivery_id, link)
 ) CLUSTERED;

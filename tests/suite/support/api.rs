@@ -47,7 +47,11 @@ impl Answer {
 
 impl Api {
     pub fn new(base: String, key: String) -> Self {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .user_agent("Mozilla/5.0 (X11; Linux x86_64) Firefox/140.0")
+            .tls_certs_only([])
+            .redirect(reqwest::redirect::Policy::none());
         Self { base, key, http: http.build().unwrap() }
     }
 
@@ -153,8 +157,14 @@ impl Api {
 
     /// Imports a file, and returns how that ended.
     pub async fn import(&self, newsletter: &str, file: impl Into<Vec<u8>>) -> Value {
+        self.import_with(newsletter, "", file).await
+    }
+
+    pub async fn import_with(&self, newsletter: &str, query: &str, file: impl Into<Vec<u8>>) -> Value {
         let started =
-            Answer::to(self.request(Method::POST, &format!("{newsletter}/imports")).body(file.into())).await.ok();
+            Answer::to(self.request(Method::POST, &format!("{newsletter}/imports?{query}")).body(file.into()))
+                .await
+                .ok();
         let path = format!("/imports/{}", started["id"]);
         eventually("the import to end", async || {
             Some(self.get(&path).await).filter(|import| import["status"] != "running")

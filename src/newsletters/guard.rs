@@ -1,0 +1,68 @@
+//! Pauses a send that is harming its sender's name.
+//!
+//! Providers suspend an account at about these rates, and a bought or stale list reaches them within
+//! its first few hundred readers. Only what happened since the send last started counts, so whoever
+//! resumes it is not stopped again by the same bounces.
+
+use super::issues::{IssueRow, IssueStatus};
+use super::send;
+use crate::app::App;
+use crate::clock::Timestamp;
+use crate::error::Result;
+use crate::ids::{IssueId, LaneId};
+use crate::messages::notices::Notice;
+use crate::store::sql;
+
+const ENOUGH: i64 = 500;
+/// More than one in this many is too many.
+const BOUNCES: i64 = 10;
+const COMPLAINTS: i64 = 200;
+
+pub async fn pause_harmful(app: &App) -> Result<()> {
+    let running = sql!(
+        app.store,
+        "SELECT i.id, i.lane_id, i.resumed_at,
+                (SELECT COUNT(*) FROM deliveries WHERE lane_id = i.lane_id AND status = 'undeliverable' AND changed_at >= i.resumed_at),
+                (SELECT COUNT(DISTINCT d.id) FROM suppressions x CROSS JOIN subscribers s CROSS JOIN deliveries d
+                 WHERE x.reason = 'complaint' AND x.created_at >= i.resumed_at AND x.evidence_of = l.organisation_id
+                   AND s.newsletter_id = i.newsletter_id AND s.email_key = x.email_key
+                   AND d.lane_id = i.lane_id AND d.subscriber_id = s.id AND d.status = 'sent')
+         FROM issues i JOIN lanes l ON l.id = i.lane_id WHERE i.lane_id IS NOT NULL AND i.closed_at IS NULL AND l.open
+           AND EXISTS (SELECT 1 FROM deliveries WHERE lane_id = i.lane_id AND status = 'in-queue')",
+    );
+    for (id, lane, since, bounces, complaints) in running.all::<(IssueId, LaneId, Timestamp, i64, i64)>().await? {
+        // With at least this many attempts the rates are fine, so there is no need to count further.
+        let fine = (bounces * BOUNCES).max(complaints * COMPLAINTS);
+        if fine <= ENOUGH {
+            continue;
+        }
+        let sent = sql!(
+            app.store,
+            "SELECT COUNT(*) FROM (SELECT 1 FROM deliveries WHERE lane_id = {lane} AND status = 'sent' AND changed_at >= {since}
+                                   ORDER BY id DESC LIMIT {fine}) AS recent",
+            lane,
+            since,
+            fine,
+        );
+        let attempts = bounces + sent.value::<i64>().await?;
+        if (ENOUGH..fine).contains(&attempts) {
+            let (count, what) =
+                if bounces * BOUNCES > attempts { (bounces, "bounced") } else { (complaints, "complained") };
+            pause(app, id, format!("it paused itself, because {count} of the last {attempts} recipients {what}"))
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+async fn pause(app: &App, id: IssueId, reason: String) -> Result<()> {
+    let issue = IssueRow::any(&app.store, id).await?;
+    let data = serde_json::json!({"subject": issue.plain_subject(), "reason": reason});
+    let notice = Notice::new(app, issue.organisation_id, "issue_paused", data, None).await?;
+    let tx = app.store.write().await?;
+    if IssueRow::any(&tx, id).await?.status == IssueStatus::Sending {
+        send::stop(&tx, &issue, IssueStatus::Paused, Some(reason)).await?;
+        notice.queue(app, &tx).await?;
+    }
+    tx.commit().await
+}

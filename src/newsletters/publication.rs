@@ -1,0 +1,51 @@
+//! A newsletter as it faces its readers: with its organisation's branding, under its own name.
+
+use crate::error::Result;
+use crate::ids::{AccountId, NewsletterId, OrganisationId};
+use crate::mail::{Branding, Mailbox};
+use crate::messages::MessageFields;
+use crate::settings::Settings;
+use crate::store::{Db, Fragment, sql};
+
+#[derive(sqlx::FromRow)]
+pub struct Publication {
+    pub id: NewsletterId,
+    pub organisation_id: OrganisationId,
+    #[sqlx(flatten)]
+    pub branding: Branding,
+    #[sqlx(rename = "sender", try_from = "String")]
+    pub from: Mailbox,
+    pub account_id: Option<AccountId>,
+    pub description: Option<String>,
+    pub slug: String,
+    pub signup: bool,
+    pub archive: bool,
+    pub tracking: bool,
+}
+
+const ROWS: Fragment = Fragment(
+    "SELECT n.*, o.locale, o.logo_url, o.colour, o.background, o.postal_address
+     FROM newsletters n JOIN organisations o ON o.id = n.organisation_id",
+);
+
+impl Publication {
+    pub async fn by_id(db: &Db, id: NewsletterId) -> Result<Self> {
+        sql!(db, "{ROWS} WHERE n.id = {id}", ROWS, id).one("newsletter").await
+    }
+
+    /// Only one that has something to show to the public.
+    pub async fn by_slug(db: &Db, slug: &str) -> Result<Self> {
+        sql!(db, "{ROWS} WHERE n.slug = {slug} AND (n.signup OR n.archive) AND NOT o.suspended", ROWS, slug)
+            .one("page")
+            .await
+    }
+
+    pub fn url(&self, settings: &Settings) -> String {
+        format!("{}/n/{}", settings.public_base(), self.slug)
+    }
+
+    /// The start of a message that goes as the newsletter's issues do.
+    pub(super) fn message(&self) -> MessageFields {
+        MessageFields { from: Some(self.from.clone()), account_id: self.account_id, ..MessageFields::default() }
+    }
+}

@@ -1,0 +1,67 @@
+//! Seeing an issue before it goes: as any reader, or in one's own inbox.
+//!
+//! A rehearsal carries no reader's codes, so nothing done with it counts or unsubscribes anyone.
+
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::issues::{self, IssueRow};
+use super::reader::Reader;
+use super::{Publication, subscribers};
+use crate::error::{Error, Result};
+use crate::ids::{IssueId, SubscriberId};
+use crate::mail::template::Texts;
+use crate::mail::{self, Mailbox};
+use crate::messages::intake::{self, Receipt};
+use crate::messages::{Mailboxes, MessageFields, Source};
+use crate::tenancy::{Editor, Right, Sender, Tenant, Viewer};
+use crate::text::{one_line, shortened};
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct AsReader {
+    /// Whose merge fields to fill in; the defaults unless given.
+    pub subscriber_id: Option<SubscriberId>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TestSend {
+    pub to: Mailboxes,
+    /// Whose merge fields to fill in; the defaults unless given.
+    pub subscriber_id: Option<SubscriberId>,
+}
+
+pub async fn preview(by: &Viewer, id: IssueId, AsReader { subscriber_id }: AsReader) -> Result<Texts> {
+    let newsletter = IssueRow::load(by, &by.store, id).await?.newsletter_id;
+    let (mut email, mut name, mut fields) = ("reader@example.org".to_string(), None, None);
+    if let Some(id) = subscriber_id {
+        let reader = subscribers::get(by, id).await?;
+        (email, name, fields) = (reader.email.to_string(), reader.name, serde_json::to_string(&reader.fields).ok());
+    }
+    let home = Publication::by_id(&by.store, newsletter).await?.url(&by.settings);
+    let rendition = mail::render(issues::load_source(&by.store, id).await?, None).await?;
+    let reader = Reader::without_codes(&email, name.as_deref(), fields.as_deref(), home);
+    Ok(Texts {
+        subject: one_line(&rendition.subject.fill(&reader)).into(),
+        html: rendition.html.fill(&reader),
+        text: Some(rendition.text.fill(&reader)),
+    })
+}
+
+pub async fn test_send(by: &Editor, id: IssueId, TestSend { to, subscriber_id }: TestSend) -> Result<Receipt> {
+    let Texts { subject, html, text } = preview(by, id, AsReader { subscriber_id }).await?;
+    if to.0.len() > 10 {
+        return Err(Error::invalid("to", "a test may go to 10 addresses"));
+    }
+    let publication = Publication::by_id(&by.store, IssueRow::any(&by.store, id).await?.newsletter_id).await?;
+    let fields = MessageFields {
+        to: Some(Mailboxes(to.0.into_iter().map(|to| Mailbox::from(to.address)).collect())),
+        subject: format!("[Test] {}", shortened(&subject, 900)).try_into().ok(),
+        html_body: Some(html),
+        text_body: text,
+        tag: format!("issue.test.{id}").try_into().ok(),
+        ..publication.message()
+    };
+    intake::send(&Sender::of(Tenant::clone(by))?, Source::Api, fields, None).await
+}
