@@ -14,7 +14,7 @@ use crate::ids::BlobId;
 use crate::jobs::Job;
 use crate::store::{Db, Tx, sql};
 
-const PART: usize = 512 * 1024;
+const PART: usize = 128 * 1024;
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 pub async fn store(app: &App, bytes: &[u8]) -> Result<BlobId> {
@@ -84,7 +84,7 @@ pub async fn delete(app: &App, id: BlobId) -> Result<()> {
         let tx = app.store.write().await?;
         let parts = sql!(
             tx,
-            "DELETE FROM blob_parts WHERE blob_id = {id} AND start IN (SELECT start FROM blob_parts WHERE blob_id = {id} LIMIT 8)",
+            "DELETE FROM blob_parts WHERE blob_id = {id} AND start IN (SELECT start FROM blob_parts WHERE blob_id = {id} LIMIT 32)",
             id
         );
         if parts.run().await? == 0 {

@@ -27,6 +27,8 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// One that no client shows, so not one of Outlook's.
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--[^\[<>].*?-->"));
 static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern("z[0-9a-f]{12}n([0-9]+)z"));
 
 /// The name under which a column or key is a merge field: `First Name` is `first_name`.
@@ -59,8 +61,10 @@ impl Markers {
     /// `source` with a marker for each tag.
     pub fn mark(&mut self, source: &str) -> Result<String, String> {
         let (mut marked, mut done, mut line) = (String::with_capacity(source.len()), 0, 1);
+        let mut comments = COMMENT.find_iter(source).peekable();
         for tag in TAG.captures_iter(source) {
             let whole = tag.get_match();
+            while comments.next_if(|comment| comment.end() <= whole.start()).is_some() {}
             marked += &source[done..whole.start()];
             line += source[done..whole.start()].matches('\n').count();
             if let Some(raw) = tag.name("raw") {
@@ -72,6 +76,9 @@ impl Markers {
                 };
                 let default = tag.name("double").or(tag.name("single")).map(|text| text.as_str().into());
                 marked += &self.add_at(Slot { value, place: Place::Html, default }, line);
+            } else if comments.peek().is_some_and(|comment| comment.start() < whole.start()) {
+                // Templates explain themselves in comments, often with examples of other services' tags.
+                marked += whole.as_str();
             } else {
                 return Err(refusal(&source[whole.start()..], line));
             }

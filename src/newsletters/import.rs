@@ -217,13 +217,7 @@ async fn read_and_merge(app: &App, import: &Import) -> Result<()> {
     let reader = tokio::task::spawn_blocking(move || -> Result<(), String> {
         let plan = Plan::make(file, options)?;
         let _ = counted.send(plan.rows);
-        let mut lines = plan.lines(done);
-        loop {
-            let chunk = merge::next_chunk(&mut lines)?;
-            if chunk.is_empty() || chunks.blocking_send(chunk).is_err() {
-                return Ok(());
-            }
-        }
+        plan.read(done, |chunk| chunks.blocking_send(chunk).is_ok())
     });
     if let Ok(total) = total.await {
         let tx = app.store.write().await?;

@@ -86,11 +86,11 @@ async fn freeze_chunk(app: &App, id: IssueId, lane: LaneId) -> Result<bool> {
     let tx = app.store.write().await?;
     let progress = sql!(
         tx,
-        "SELECT newsletter_id, started_at, frozen_to, frozen_count, audience FROM issues WHERE id = {id} AND NOT frozen",
+        "SELECT newsletter_id, started_at, frozen_to, audience FROM issues WHERE id = {id} AND NOT frozen",
         id
     );
-    let Some((newsletter, cut_off, after, earlier, audience)) =
-        progress.optional::<(NewsletterId, Timestamp, SubscriberId, i64, String)>().await?
+    let Some((newsletter, cut_off, after, audience)) =
+        progress.optional::<(NewsletterId, Timestamp, SubscriberId, String)>().await?
     else {
         return Ok(false);
     };
@@ -104,19 +104,10 @@ async fn freeze_chunk(app: &App, id: IssueId, lane: LaneId) -> Result<bool> {
     let up_to: Option<SubscriberId> = up_to.value().await?;
     if let Some(up_to) = up_to {
         let audience: &Audience = &serde_json::from_str(&audience).map_err(Error::internal)?;
-        let readers = Readers {
-            newsletter,
-            after,
-            up_to,
-            cut_off,
-            audience,
-            earlier,
-            batch_size: app.settings.batch_size.into(),
-        };
-        let count = earlier + rows::add_readers(&tx, lane, readers, app.now()).await?;
-        sql!(tx, "UPDATE issues SET frozen_to = {up_to}, frozen_count = {count} WHERE id = {id}", up_to, count, id)
-            .run()
-            .await?;
+        let readers =
+            Readers { newsletter, after, up_to, cut_off, audience, batch_size: app.settings.batch_size.into() };
+        rows::add_readers(&tx, lane, readers, app.now()).await?;
+        sql!(tx, "UPDATE issues SET frozen_to = {up_to} WHERE id = {id}", up_to, id).run().await?;
     } else {
         sql!(tx, "UPDATE issues SET frozen = TRUE WHERE id = {id}", id).run().await?;
         tx.signal(Signal::Settled);

@@ -108,7 +108,7 @@ pub(super) async fn erased_among(
     app: &App,
     db: &Db,
     newsletter: NewsletterId,
-    keys: &[String],
+    keys: &[&str],
 ) -> Result<HashSet<String>> {
     let any = sql!(
         db,
@@ -127,7 +127,7 @@ pub(super) async fn erased_among(
         ORGANISATION,
         newsletter,
     );
-    Ok(erased.column::<String>().await?.iter().filter_map(|hash| hashes.get(hash)).map(|key| (*key).clone()).collect())
+    Ok(erased.column::<String>().await?.iter().filter_map(|hash| hashes.get(hash)).map(|key| key.to_string()).collect())
 }
 
 /// Her own confirmed sign-up is a new consent.

@@ -1,17 +1,19 @@
 //! The frozen list of an issue, reader by reader.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::issues::IssueRow;
 use crate::error::Result;
 use crate::feedback::visits::BY_A_PERSON;
-use crate::ids::{DeliveryId, IssueId, SubscriberId};
+use crate::ids::{DeliveryId, IssueId, LaneId, SubscriberId};
 use crate::mail::Address;
 use crate::page::{Page, Paging};
 use crate::queue::Status;
 use crate::queue::report::{self, Attempt};
-use crate::store::{Rows, When, sql};
+use crate::store::{Param, Params, Rows, When, sql};
 use crate::tenancy::Viewer;
 
 #[derive(Serialize, sqlx::FromRow, ToSchema)]
@@ -59,6 +61,33 @@ impl TryFrom<String> for Group {
     }
 }
 
+/// The ids of a lane's first deliveries that have one of some statuses.
+///
+/// The index is by status, so each is read in order by itself. That has to be one statement, or a
+/// row whose status changes meanwhile would be missed.
+struct First {
+    lane: Option<LaneId>,
+    statuses: Vec<Status>,
+    only: Option<DeliveryId>,
+    after: i64,
+    count: i64,
+}
+
+impl Param<'_> for First {
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
+        let (lane, after, count) = (params.add(self.lane), params.add(self.after), params.add(self.count));
+        let only = params.add(When("id = ?", self.only));
+        let each = self.statuses.into_iter().map(|status| {
+            let rows = format!(
+                "deliveries WHERE lane_id = {lane} AND status = {} AND id > {after} AND {only}",
+                params.add(status)
+            );
+            format!("SELECT id FROM (SELECT id FROM {rows} ORDER BY id LIMIT {count}) AS part")
+        });
+        format!("({} ORDER BY id LIMIT {count})", each.collect::<Vec<_>>().join(" UNION ALL ")).into()
+    }
+}
+
 pub async fn list(by: &Viewer, id: IssueId, filter: RecipientFilter, paging: &Paging) -> Result<Page<IssueRecipient>> {
     let issue = IssueRow::load(by, &by.store, id).await?;
     let mut reader = None;
@@ -73,27 +102,17 @@ pub async fn list(by: &Viewer, id: IssueId, filter: RecipientFilter, paging: &Pa
         );
         reader = Some(found.column().await?.pop().unwrap_or(DeliveryId(0)));
     }
-    // The index is by status, so each status is read in order by itself and the pages are merged.
-    let mut rows: Vec<IssueRecipient> = Vec::new();
-    for status in filter.status.map_or(Status::ALL.to_vec(), |group| group.0) {
-        let found = sql!(
-            by.store,
-            "SELECT id, subscriber_id, email, status, note, EXISTS (
-                 SELECT 1 FROM events e WHERE e.lane_id = d.lane_id AND e.kind IN ('open', 'click') AND e.delivery_id = d.id AND {BY_A_PERSON}) AS opened
-             FROM deliveries d
-             WHERE lane_id = {lane} AND status = {status} AND id > {after} AND {reader} ORDER BY id LIMIT {limit}",
-            BY_A_PERSON,
-            lane = issue.lane_id,
-            status,
-            after = paging.after(),
-            reader = When("id = ?", reader),
-            limit = paging.fetch()?,
-        );
-        rows.extend(found.all().await?);
-    }
-    rows.sort_by_key(|row| row.id);
-    rows.dedup_by_key(|row| row.id);
-    rows.truncate(paging.fetch()? as usize);
+    let statuses = filter.status.map_or(Status::ALL.to_vec(), |group| group.0);
+    let rows: Vec<IssueRecipient> = sql!(
+        by.store,
+        "SELECT d.id, d.subscriber_id, d.email, d.status, d.note, EXISTS (
+             SELECT 1 FROM events e WHERE e.lane_id = d.lane_id AND e.kind IN ('open', 'click') AND e.delivery_id = d.id AND {BY_A_PERSON}) AS opened
+         FROM {first} AS r CROSS JOIN deliveries d WHERE d.id = r.id ORDER BY d.id",
+        BY_A_PERSON,
+        first = First { lane: issue.lane_id, statuses, only: reader, after: paging.after(), count: paging.fetch()? },
+    )
+    .all()
+    .await?;
 
     let mut page = paging.page(rows, |row| row.id.0);
     let mut attempts = report::attempts(&by.store, page.data.iter().map(|row| row.id)).await?;

@@ -161,7 +161,7 @@ pub async fn add(by: &Editor, newsletter: NewsletterId, new: NewSubscriber) -> R
     let NewSubscriber { email, name, fields, tags, locale, status } = new;
     let tx = by.store.write().await?;
     Newsletter::load(by, &tx, newsletter).await?;
-    if !privacy::erased_among(by, &tx, newsletter, &[email.key()]).await?.is_empty() {
+    if !privacy::erased_among(by, &tx, newsletter, &[&email.key()]).await?.is_empty() {
         return Err(Error::Conflict(format!("{email} was erased, and can only sign up again through the form")));
     }
     let id = insert(&tx, newsletter, &email, status.unwrap_or(SubscriberStatus::Active), Via::Api, by.now()).await?;

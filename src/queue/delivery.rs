@@ -25,7 +25,6 @@ pub struct Picked {
     pub name: Option<String>,
     /// The reader's fields, as a JSON object.
     pub fields: Option<String>,
-    pub(super) batch: Option<i64>,
     pub(super) version: i64,
     pub(super) repeatable: bool,
     pub(super) failed_attempts: i64,
@@ -36,13 +35,13 @@ pub struct Picked {
 
 /// The columns of [`Picked`], from delivery `d` and subscriber `s`.
 pub(super) const PICKED: Fragment = Fragment(
-    "d.id, d.lane_id, d.email, d.message_id, d.subscriber_id, s.name, s.fields, d.batch, d.version,
+    "d.id, d.lane_id, d.email, d.message_id, d.subscriber_id, s.name, s.fields, d.version,
      d.repeatable, d.failed_attempts, d.throttles, d.doubts, d.suspect",
 );
 
 impl Picked {
     pub(super) fn is_of_issue(&self) -> bool {
-        self.batch.is_some()
+        self.message_id.is_none()
     }
 }
 

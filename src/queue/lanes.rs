@@ -4,10 +4,12 @@
 //! delivery therefore costs the same beside any number of finished, parked or other people's rows.
 //! Opening or closing a lane starts or stops all its deliveries with one write.
 
+use std::ops::Range;
+
 use super::quota;
 use crate::clock::Timestamp;
 use crate::error::Result;
-use crate::ids::{AccountId, LaneId, OrganisationId};
+use crate::ids::{AccountId, DeliveryId, LaneId, OrganisationId};
 use crate::store::{Db, Fragment, Rows, Signal, Tx, sql};
 use crate::tenancy::accounts::PauseKind;
 
@@ -41,7 +43,8 @@ pub(super) const RUNNABLE: Fragment = Fragment("(l.open AND NOT o.suspended AND 
 
 /// The columns of [`Lane`].
 pub(super) const LANE: Fragment = Fragment(
-    "l.id, l.organisation_id, l.kind, l.priority, l.openings, a.id AS account_id, a.daily_quota,
+    "l.id, l.organisation_id, l.kind, l.priority, l.openings, l.first_id, l.batch_size,
+     a.id AS account_id, a.daily_quota,
      a.organisation_id <> o.id AND NOT o.is_operator AS borrowed,
      CASE WHEN a.organisation_id <> o.id THEN o.daily_cap END AS daily_cap",
 );
@@ -58,12 +61,21 @@ pub struct Lane {
     pub openings: i64,
     /// The account is a shared one, and the organisation is not the operator's.
     pub borrowed: bool,
+    first_id: Option<i64>,
+    batch_size: Option<i64>,
     pub(super) daily_quota: Option<i64>,
     /// The organisation's share of a day, on an account that is not its own.
     pub(super) daily_cap: Option<i64>,
 }
 
 impl Lane {
+    /// The batch that a delivery is in, if this is an issue's lane.
+    pub(super) fn batch_of(&self, id: DeliveryId) -> Option<Range<DeliveryId>> {
+        let (first, size) = self.first_id.zip(self.batch_size)?;
+        let start = id.0 - (id.0 - first).rem_euclid(size);
+        Some(DeliveryId(start)..DeliveryId(start + size))
+    }
+
     /// Lets a lane send, or stops it, and forgets why the queue last stopped it.
     pub async fn set_open(tx: &Tx, id: LaneId, open: bool) -> Result<()> {
         sql!(

@@ -6,6 +6,7 @@
 //! statement here may be repeated, since a commit whose answer was lost may have happened.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,7 +42,7 @@ pub enum Effect {
     Suppress(suppression::Entry),
     /// The rest of a throttled batch waits as its throttled delivery does.
     Park {
-        batch: i64,
+        batch: Range<DeliveryId>,
         like: Outcome,
     },
     Halt {
@@ -263,7 +264,7 @@ pub async fn store_attempts(tx: &Tx, attempts: &[Attempt]) -> Result<()> {
 async fn apply(app: &App, tx: &Tx, effect: &Effect) -> Result<()> {
     match effect {
         Effect::Suppress(entry) => entry.add(tx, app.now()).await.map(drop),
-        Effect::Park { batch, like } => rows::park(tx, *batch, like).await,
+        Effect::Park { batch, like } => rows::park(tx, batch, like).await,
         Effect::Halt { lane, fault } => Lane::halt(tx, *lane, fault).await,
         Effect::Pause(pause) => health::pause(app, tx, pause).await,
         Effect::Slow { account, rate } => health::slow_down(tx, *account, *rate, app.now()).await,

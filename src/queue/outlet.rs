@@ -138,9 +138,9 @@ impl Outlet {
             })),
             Verdict::Throttled => {
                 effects.push(Effect::Slow { account: account.id, rate: self.pace.note_throttle(now, usual_rate) });
-                if let Some(batch) = row.batch {
+                if let Some(batch) = lane.batch_of(row.id) {
+                    self.lines.entry(lane.id).and_modify(|line| line.held.retain(|held| !batch.contains(&held.row.id)));
                     effects.push(Effect::Park { batch, like: outcome.clone() });
-                    self.lines.entry(lane.id).and_modify(|line| line.held.retain(|held| held.row.batch != row.batch));
                 }
             }
             Verdict::Outage if row.suspect => {}

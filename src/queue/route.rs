@@ -68,7 +68,9 @@ impl LaneSpec {
         let Self { organisation, kind, account, priority } = self;
         let lane = sql!(
             app.store,
-            "SELECT {LANE} FROM (SELECT CAST(0 AS BIGINT) AS id, CAST(0 AS BIGINT) AS openings, CAST({organisation} AS BIGINT) AS organisation_id,
+            "SELECT {LANE} FROM (SELECT CAST(0 AS BIGINT) AS id, CAST(0 AS BIGINT) AS openings,
+                                        CAST(NULL AS BIGINT) AS first_id, CAST(NULL AS BIGINT) AS batch_size,
+                                        CAST({organisation} AS BIGINT) AS organisation_id,
                                         CAST({account} AS BIGINT) AS account_id, {kind} AS kind, CAST({priority} AS BIGINT) AS priority) AS l
              JOIN organisations o ON o.id = l.organisation_id JOIN accounts a ON a.id = {ROUTE}",
             LANE,

@@ -3,6 +3,8 @@
 //! Each change here clears the row's holder. A node that has it on lease then finds its claim
 //! refused, and whatever it reports but an acceptance is ignored.
 
+use std::ops::Range;
+
 use super::Status;
 use super::policy::Outcome;
 use crate::clock::Timestamp;
@@ -26,26 +28,21 @@ pub struct Readers<A> {
     pub cut_off: Timestamp,
     /// A further condition on the subscriber `d`.
     pub audience: A,
-    /// How many the lane has already, which numbers the batches.
-    pub earlier: i64,
     pub batch_size: i64,
 }
 
-/// Adds a delivery for each of those readers who may be mailed, and says how many that is.
-pub async fn add_readers<'q>(tx: &Tx, lane: LaneId, readers: Readers<impl Param<'q>>, now: Timestamp) -> Result<i64> {
-    let Readers { newsletter, after, up_to, cut_off, audience, earlier, batch_size } = readers;
+/// Adds a delivery for each of those readers who may be mailed.
+pub async fn add_readers<'q>(tx: &Tx, lane: LaneId, readers: Readers<impl Param<'q>>, now: Timestamp) -> Result<()> {
+    let Readers { newsletter, after, up_to, cut_off, audience, batch_size } = readers;
     let added = sql!(
         tx,
-        "INSERT INTO deliveries (lane_id, subscriber_id, batch, email, email_key, status, repeatable, changed_at)
-         SELECT l.id, d.id, ({earlier} + ROW_NUMBER() OVER (ORDER BY d.id) - 1) / {batch_size},
-                d.email, d.email_key, 'in-queue', FALSE, {now}
-         FROM lanes l, subscribers d
+        "INSERT INTO deliveries (lane_id, subscriber_id, email, email_key, status, repeatable, changed_at)
+         SELECT l.id, d.id, d.email, d.email_key, 'in-queue', FALSE, {now}
+         FROM lanes l CROSS JOIN subscribers d
          WHERE l.id = {lane} AND d.newsletter_id = {newsletter} AND d.id > {after} AND d.id <= {up_to}
            AND CASE WHEN d.status_since <= {cut_off} THEN d.status = 'active' ELSE d.was_active END AND {audience}
            AND ({BARRED} IS NULL OR {cut_off} < (SELECT MIN(created_at) FROM suppressions WHERE email_key = d.email_key))
-         ON CONFLICT DO NOTHING",
-        earlier,
-        batch_size,
+         ORDER BY d.id ON CONFLICT DO NOTHING",
         now,
         lane,
         newsletter,
@@ -55,7 +52,17 @@ pub async fn add_readers<'q>(tx: &Tx, lane: LaneId, readers: Readers<impl Param<
         audience,
         BARRED,
     );
-    Ok(added.run().await? as i64)
+    added.run().await?;
+    sql!(
+        tx,
+        "UPDATE lanes SET batch_size = {batch_size}, first_id = (SELECT MIN(id) FROM deliveries WHERE lane_id = {lane} AND status = 'in-queue')
+         WHERE id = {lane} AND first_id IS NULL",
+        batch_size,
+        lane,
+    )
+    .run()
+    .await
+    .map(drop)
 }
 
 /// One recipient of a message.
@@ -279,20 +286,18 @@ pub async fn confirm(tx: &Tx, ids: impl IntoIterator<Item = DeliveryId>) -> Resu
 }
 
 /// Makes the deliveries of a batch that are still in the queue wait as `like` does.
-pub(super) async fn park(tx: &Tx, batch: i64, like: &Outcome) -> Result<()> {
-    // A batch's rows are neighbours among its lane's, so the search need not go far.
+pub(super) async fn park(tx: &Tx, batch: &Range<DeliveryId>, like: &Outcome) -> Result<()> {
     sql!(
         tx,
         "UPDATE deliveries SET status = 'waiting-for-next-attempt', holder = NULL, due_at = {due_at},
                                throttles = {throttles}, note = {note}
-         WHERE batch = {batch} AND id IN (SELECT id FROM deliveries WHERE lane_id = {lane} AND status = 'in-queue'
-                                          ORDER BY id LIMIT {near})",
+         WHERE lane_id = {lane} AND status = 'in-queue' AND id >= {start} AND id < {end}",
         due_at = like.due_at,
         throttles = like.throttles,
         note = &like.note,
-        batch,
         lane = like.lane,
-        near = 10_000_i64,
+        start = batch.start,
+        end = batch.end,
     )
     .run()
     .await

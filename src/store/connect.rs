@@ -72,7 +72,7 @@ impl Location {
                         .synchronous(SqliteSynchronous::Full)
                         .pragma("fullfsync", "on")
                         .pragma("temp_store", "memory")
-                        .pragma("cache_size", "-8000");
+                        .pragma("cache_size", "-3000");
                     Backend::Sqlite(Source::One(Box::new(Mutex::new(options.connect().await?))))
                 }
                 Self::Postgres(options) => {
@@ -89,7 +89,7 @@ impl Location {
         }
         Db(match self {
             Self::Sqlite(path) => {
-                let options = sqlite_options(path).pragma("query_only", "on").pragma("cache_size", "-1000");
+                let options = sqlite_options(path).pragma("query_only", "on").pragma("cache_size", "-500");
                 Backend::Sqlite(Source::Pool(pool(4).test_before_acquire(false).connect_lazy_with(options)))
             }
             Self::Postgres(options) => {

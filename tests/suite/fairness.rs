@@ -61,7 +61,11 @@ async fn a_reset_passes_a_running_issue() {
     world.wait(&issue, "counts/sent", 1).await;
     let reset = world.message(json!({"to": "reset@example.org"})).await;
 
-    world.hurrying(world.wait(&reset, "status", "sent")).await;
+    // The next slot is 100 s away. A clock that raced on would let it lapse before it could be used.
+    while tokio::time::timeout(seconds(1), world.wait(&reset, "status", "sent")).await.is_err() {
+        assert!(world.relay.recipients().len() < 3, "the issue went on first");
+        world.skip(seconds(100));
+    }
     assert_eq!(world.relay.recipients()[..2], ["r1@example.org", "reset@example.org"]);
 }
 

@@ -197,3 +197,16 @@ async fn an_issue_is_refused_while_its_links_would_be_dead() {
     world.press(&issue, "send").await.invalid("public_url", "POSTRIDER_PUBLIC_URL");
     assert_eq!(world.get(&issue).await["status"], "draft");
 }
+
+#[tokio::test]
+async fn the_list_of_recipients_is_whole_while_their_statuses_change() {
+    let world = World::new().await;
+    let issue = world.send(&world.newsletter(900).await).await;
+    world.wait(&issue, "counts/total", 900).await;
+    loop {
+        assert_eq!(world.all(&format!("{issue}/recipients")).await.len(), 900);
+        if world.get(&issue).await["status"] == "sent" {
+            break;
+        }
+    }
+}

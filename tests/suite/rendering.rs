@@ -45,6 +45,8 @@ async fn what_would_need_a_render_per_reader_is_refused_with_its_line() {
         .invalid("html", "16 MB");
     assert!(world.all(&format!("{newsletter}/issues")).await.is_empty());
 
+    save("<!-- Try {{Campaign-Name}} -->Hi").await.ok();
+    save("<!-- x --><!--[if mso]>{{#each}}<![endif]-->").await.invalid("html", "{{#each}}");
     save(&("<div>".repeat(512) + "deep")).await.ok();
     let misspelt = format!("/issues/{}", save("Hi {{ frist_name }}").await.ok()["id"]);
     world.press(&misspelt, "send").await.invalid("content", "no reader has the field `frist_name`");

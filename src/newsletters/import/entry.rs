@@ -1,5 +1,7 @@
 //! Reads one row as a reader.
 
+use std::collections::BTreeSet;
+
 use super::dates::{self, DateOrder};
 use super::meanings::{self, Meaning};
 use crate::clock::Timestamp;
@@ -11,7 +13,9 @@ use crate::text::shortened;
 pub struct Entry {
     pub address: Address,
     pub name: Option<String>,
-    pub fields: Fields,
+    pub key: String,
+    /// As they are stored. A map for each of a million rows would cost more than all the rest.
+    pub fields: String,
     pub tags: Tags,
     pub locale: Option<Locale>,
     pub status: Option<SubscriberStatus>,
@@ -36,15 +40,17 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn entry(&self, cells: &[String]) -> Result<Entry, String> {
+    /// Adds the names of her fields to `names`.
+    pub fn entry(&self, cells: &[String], names: &mut BTreeSet<String>) -> Result<Entry, String> {
         if cells.iter().skip(self.meanings.len()).any(|cell| !cell.is_empty()) {
             return Err(format!("it has {} cells where the header has {}", cells.len(), self.meanings.len()));
         }
         let filled = || self.meanings.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
         let found = mailbox(filled().find(|(meaning, _)| **meaning == Meaning::Email).ok_or("it has no address")?.1)?;
-        let (fields, tags) = (Fields::new(), self.tags.clone());
+        let (mut all, fields, tags) = (Fields::new(), String::new(), self.tags.clone());
         let (locale, joined_at, left_at, ip) = Default::default();
         let mut entry = Entry {
+            key: found.address.key(),
             address: found.address,
             name: found.name,
             fields,
@@ -63,27 +69,27 @@ impl Reading {
                         .ok_or_else(|| format!("{:?} is not a date", shortened(cell, 40)))?;
                     (entry.joined_at, joined_rank) = (Some(date), *rank);
                 }
-                meaning => entry.take(meaning, cell, self.order)?,
+                meaning => entry.take(&mut all, meaning, cell, self.order)?,
             }
         }
-        let parts = || {
-            ["first_name", "last_name"].iter().filter_map(|part| entry.fields.get(*part)?.as_str()).collect::<Vec<_>>()
-        };
+        let parts =
+            || ["first_name", "last_name"].iter().filter_map(|part| all.get(*part)?.as_str()).collect::<Vec<_>>();
         entry.name = clean_name(Some(&entry.name.clone().unwrap_or_else(|| parts().join(" "))))?;
-        fields_json(&entry.fields)?;
+        entry.fields = fields_json(&all)?;
+        names.extend(all.into_iter().map(|(name, _)| name));
         Ok(entry)
     }
 }
 
 impl Entry {
-    fn take(&mut self, meaning: &Meaning, cell: &str, order: DateOrder) -> Result<(), String> {
+    fn take(&mut self, all: &mut Fields, meaning: &Meaning, cell: &str, order: DateOrder) -> Result<(), String> {
         let unknown = || {
             format!(
                 "the status {:?} is not known; write active, unsubscribed, undeliverable or pending",
                 shortened(cell, 40)
             )
         };
-        let mut field = |name: &str| drop(self.fields.insert(name.into(), cell.into()));
+        let mut field = |name: &str| drop(all.insert(name.into(), cell.into()));
         let mut status = None;
         match meaning {
             Meaning::Name => self.name = Some(cell.into()),
@@ -112,7 +118,7 @@ impl Entry {
             Meaning::Json => match serde_json::from_str::<Fields>(cell) {
                 Ok(fields) if !cell.contains("\\u0000") => {
                     let named = fields.into_iter().map(|(label, value)| (field_name(&label), value));
-                    self.fields.extend(named.filter(|(name, value)| !name.is_empty() && !value.is_null()));
+                    all.extend(named.filter(|(name, value)| !name.is_empty() && !value.is_null()));
                 }
                 _ => field("metadata"),
             },

@@ -4,12 +4,12 @@
 //! back, while anyone whom the file has as gone does leave. And of several rows for one person, the
 //! first wins and later ones only fill its gaps.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use super::Import;
 use super::entry::Entry;
-use super::plan::Line;
+use super::plan::{Chunk, Rejected};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
@@ -17,31 +17,15 @@ use crate::ids::{ImportId, SubscriberId};
 use crate::mail::{Address, Locale};
 use crate::newsletters::consent::{self, Via};
 use crate::newsletters::privacy;
-use crate::newsletters::subscribers::{Fields, StoredFields, SubscriberStatus, Tags, fields_json, note_fields};
+use crate::newsletters::subscribers::{Fields, SubscriberStatus, Tags, fields_json, note_fields};
 use crate::spreadsheet;
 use crate::store::{Rows, Tx, sql};
-use crate::text::shortened;
-
-const CHUNK_ROWS: usize = 1500;
-/// Wide rows make shorter chunks, so that memory and the time of a transaction stay the same.
-const CHUNK_BYTES: usize = 400_000;
-
-pub fn next_chunk(lines: &mut impl Iterator<Item = Result<Line, String>>) -> Result<Vec<Line>, String> {
-    let (mut chunk, mut bytes) = (Vec::new(), 0);
-    while chunk.len() < CHUNK_ROWS && bytes < CHUNK_BYTES {
-        let Some(line) = lines.next().transpose()? else { break };
-        bytes += line.row.cells.iter().map(|cell| cell.len() + 10).sum::<usize>();
-        chunk.push(line);
-    }
-    Ok(chunk)
-}
 
 /// What an import may change of a reader.
 #[derive(Clone, PartialEq, sqlx::FromRow)]
 struct Details {
     name: Option<String>,
-    #[sqlx(try_from = "String")]
-    fields: StoredFields,
+    fields: String,
     #[sqlx(try_from = "String")]
     tags: Tags,
     locale: Option<Locale>,
@@ -53,6 +37,7 @@ struct Person {
     /// `None` until she is stored.
     id: Option<SubscriberId>,
     email: Address,
+    email_key: String,
     #[sqlx(flatten)]
     details: Details,
     stored_status: SubscriberStatus,
@@ -86,18 +71,17 @@ impl<'a> Merger<'a> {
         Self { app, import, done: import.rows_done(), seen: HashSet::new(), hasher: RandomState::new() }
     }
 
-    pub async fn merge(&mut self, chunk: Vec<Line>) -> Result<()> {
+    pub async fn merge(&mut self, Chunk { rows, places: lines, field_names }: Chunk) -> Result<()> {
         let (import, newsletter) = (self.import, self.import.newsletter_id);
-        let entries = || chunk.iter().filter_map(|line| line.entry.as_ref().ok());
-        let keys: Vec<_> = entries().map(|entry| entry.address.key()).collect();
-        let field_names: BTreeSet<_> = entries().flat_map(|entry| entry.fields.keys().cloned()).collect();
-        let distinct = Rows::new("key TEXT", keys.iter().collect::<HashSet<_>>().into_iter().map(|key| (key,)));
+        let keys: Vec<_> =
+            rows.iter().flatten().map(|entry| entry.key.as_str()).collect::<HashSet<_>>().into_iter().collect();
+        let distinct = Rows::new("key TEXT", keys.iter().map(|key| (key,)));
 
         let tx = self.app.store.write().await?;
         let erased = privacy::erased_among(self.app, &tx, newsletter, &keys).await?;
         let mut people: Vec<Person> = sql!(
             tx,
-            "SELECT s.id, s.email, s.name, s.fields, s.tags, s.locale, s.status, s.status AS stored_status, s.import_id
+            "SELECT s.id, s.email, s.email_key, s.name, s.fields, s.tags, s.locale, s.status, s.status AS stored_status, s.import_id
              FROM {distinct} AS r CROSS JOIN subscribers s WHERE s.newsletter_id = {newsletter} AND s.email_key = r.key",
             distinct,
             newsletter,
@@ -105,15 +89,21 @@ impl<'a> Merger<'a> {
         .all()
         .await?;
         let mut places: HashMap<_, _> =
-            people.iter().enumerate().map(|(at, person)| (person.email.key(), at)).collect();
+            people.iter().enumerate().map(|(at, person)| (person.email_key.clone(), at)).collect();
+        places.reserve(rows.len());
+        people.reserve(rows.len());
 
         let (mut tally, mut number) = (Tally::default(), self.done);
-        for Line { table, row, entry } in chunk {
+        for (entry, (table, line)) in rows.into_iter().zip(lines) {
             number += 1;
             let merged = entry.and_then(|entry| {
-                let key = entry.address.key();
+                let key = entry.key.clone();
+                let rejected = |reason: String, address: &Address| {
+                    Box::new(Rejected { reason, cells: spreadsheet::line([address.as_str()]).trim_end().into() })
+                };
                 if erased.contains(&key) {
-                    return Err("this reader was erased, and can only sign up again herself".into());
+                    let reason = "this reader was erased, and can only sign up again herself".into();
+                    return Err(Box::new(Rejected { reason, cells: String::new() }));
                 }
                 if import.dry_run && !self.seen.insert(self.hasher.hash_one(&key)) {
                     tally.duplicates += 1;
@@ -121,7 +111,9 @@ impl<'a> Merger<'a> {
                 }
                 let place = *places.entry(key).or_insert(people.len());
                 match people.get_mut(place) {
-                    Some(person) => person.take_in(entry, import.id, &mut tally)?,
+                    Some(person) => person
+                        .take_in(entry, import.id, &mut tally)
+                        .map_err(|reason| rejected(reason, &person.email))?,
                     None => {
                         people.push(Person::new(entry, import.id));
                         tally.created += 1;
@@ -129,8 +121,7 @@ impl<'a> Merger<'a> {
                 }
                 Ok(())
             });
-            let cells = || shortened(spreadsheet::line(&row.cells).trim_end(), 2000).into_owned();
-            tally.rejections.extend(merged.err().map(|reason| (number, table.to_string(), row.line, reason, cells())));
+            tally.rejections.extend(merged.err().map(|row| (number, table.to_string(), line, row.reason, row.cells)));
         }
         if !import.dry_run {
             note_fields(&tx, newsletter, field_names.iter()).await?;
@@ -144,14 +135,11 @@ impl<'a> Merger<'a> {
     async fn store_people(&self, tx: &Tx, people: &[Person]) -> Result<()> {
         let (now, import) = (self.app.now(), self.import.id);
         let (known, new): (Vec<_>, Vec<_>) = people.iter().partition(|person| person.id.is_some());
-        let details = |Details { name, fields, tags, locale, status }: &Details| {
-            (name.clone(), fields_json(&fields.0).ok(), tags.stored(), locale.clone(), *status)
-        };
         let new = new.into_iter().map(|person| {
-            let ((name, fields, tags, locale, status), (joined_at, left_at, ip)) =
-                (details(&person.details), &person.origin);
+            let (Details { name, fields, tags, locale, status }, (joined_at, left_at, ip)) =
+                (&person.details, &person.origin);
             let (joined_at, left_at) = (joined_at.unwrap_or(now).micros(), left_at.map(Timestamp::micros));
-            (&person.email, person.email.key(), name, fields, tags, locale, status, joined_at, left_at, ip)
+            (&person.email, &person.email_key, name, fields, tags.stored(), locale, status, joined_at, left_at, ip)
         });
         sql!(
             tx,
@@ -172,10 +160,9 @@ impl<'a> Merger<'a> {
         if known.is_empty() {
             return Ok(());
         }
-        let rows = known
-            .iter()
-            .map(|person| (person.id, details(&person.details)))
-            .map(|(id, (name, fields, tags, locale, _))| (id, name, fields, tags, locale));
+        let rows = known.iter().map(|Person { id, details, .. }| {
+            (id, &details.name, &details.fields, details.tags.stored(), &details.locale)
+        });
         sql!(
             tx,
             "UPDATE subscribers AS s SET name = r.name, fields = r.fields, tags = r.tags, locale = r.locale, import_id = {import}
@@ -218,14 +205,15 @@ impl<'a> Merger<'a> {
 
 impl Person {
     fn new(
-        Entry { address, name, fields, tags, locale, status, joined_at, left_at, ip }: Entry,
+        Entry { address, key, name, fields, tags, locale, status, joined_at, left_at, ip }: Entry,
         import: ImportId,
     ) -> Self {
         let status = status.unwrap_or(SubscriberStatus::Active);
-        let details = Details { name, fields: StoredFields(fields), tags, locale, status };
+        let details = Details { name, fields, tags, locale, status };
         Self {
             id: None,
             email: address,
+            email_key: key,
             details,
             stored_status: status,
             import_id: Some(import),
@@ -236,13 +224,15 @@ impl Person {
     fn take_in(&mut self, entry: Entry, import: ImportId, tally: &mut Tally) -> Result<(), String> {
         use SubscriberStatus::*;
         let repeated = self.import_id.replace(import) == Some(import);
-        let Details { name, fields: StoredFields(old_fields), mut tags, locale, status } = self.details.clone();
+        let Details { name, fields, mut tags, locale, status } = self.details.clone();
+        let parsed = |json: &str| serde_json::from_str::<Fields>(json).map_err(|error| error.to_string());
+        let (old_fields, new_fields) = (parsed(&fields)?, parsed(&entry.fields)?);
         let (name, locale, fields): (_, _, Fields) = if repeated {
-            (name.or(entry.name), locale.or(entry.locale), entry.fields.into_iter().chain(old_fields).collect())
+            (name.or(entry.name), locale.or(entry.locale), new_fields.into_iter().chain(old_fields).collect())
         } else {
-            (entry.name.or(name), entry.locale.or(locale), old_fields.into_iter().chain(entry.fields).collect())
+            (entry.name.or(name), entry.locale.or(locale), old_fields.into_iter().chain(new_fields).collect())
         };
-        fields_json(&fields)?;
+        let fields = fields_json(&fields)?;
         tags.extend(entry.tags.iter())?;
         let status = match (status, entry.status) {
             (_, Some(Unsubscribed)) => Unsubscribed,
@@ -253,7 +243,7 @@ impl Person {
         let wanted_back = matches!((status, entry.status), (Unsubscribed | Undeliverable, None | Some(Active)));
         tally.kept_out += i64::from(wanted_back && !repeated);
 
-        let details = Details { name, fields: StoredFields(fields), tags, locale, status };
+        let details = Details { name, fields, tags, locale, status };
         *(if details != self.details && !repeated { &mut tally.updated } else { &mut tally.duplicates }) += 1;
         self.details = details;
         Ok(())

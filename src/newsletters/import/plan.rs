@@ -1,6 +1,8 @@
 //! Reads a whole upload once to see that it can be imported, and how, and then again row by row.
 
+use std::collections::BTreeSet;
 use std::fs::File;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
@@ -15,8 +17,13 @@ use super::table::{self, Row, Rows};
 use crate::error::{Error, Result};
 use crate::mail::field_name;
 use crate::newsletters::subscribers::{SubscriberStatus, Tags};
+use crate::spreadsheet;
+use crate::text::shortened;
 
 const MAX_ROWS: i64 = 10_000_000;
+const CHUNK_ROWS: usize = 1500;
+/// Wide rows make shorter chunks, so that memory and the time of a transaction stay the same.
+const CHUNK_BYTES: usize = 200_000;
 
 #[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -64,10 +71,19 @@ impl ImportOptions {
     }
 }
 
-pub struct Line {
-    pub table: std::sync::Arc<str>,
-    pub row: Row,
-    pub entry: Result<Entry, String>,
+/// Rows that are merged in one transaction.
+#[derive(Default)]
+pub struct Chunk {
+    pub rows: Vec<Result<Entry, Box<Rejected>>>,
+    /// Where each of them is: its table and its line.
+    pub places: Vec<(Arc<str>, i64)>,
+    pub field_names: BTreeSet<String>,
+}
+
+pub struct Rejected {
+    pub reason: String,
+    /// As a line of CSV.
+    pub cells: String,
 }
 
 pub struct Plan {
@@ -125,17 +141,33 @@ impl Plan {
         Ok(survey)
     }
 
-    /// Every row of every table, from the one after the first `done`.
-    pub fn lines(&self, done: usize) -> impl Iterator<Item = Result<Line, String>> {
+    /// Hands `take` every row of every table after the first `done`, for as long as it returns true.
+    pub fn read(&self, done: usize, mut take: impl FnMut(Chunk) -> bool) -> Result<(), String> {
         let rows = self.tables.iter().flat_map(|(table, reading)| {
             let rows: Rows = match open(table, &self.mapping) {
                 Ok(found) => Box::new(found.into_iter().flat_map(|(_, rows)| rows)),
                 Err(cause) => Box::new(std::iter::once(Err(cause))),
             };
-            let name = std::sync::Arc::<str>::from(table.name.as_str());
+            let name = Arc::<str>::from(table.name.as_str());
             rows.map(move |row| (name.clone(), reading, row))
         });
-        rows.skip(done)
-            .map(|(table, reading, row)| row.map(|row| Line { table, entry: reading.entry(&row.cells), row }))
+        let (mut chunk, mut bytes) = (Chunk::default(), 0);
+        for (table, reading, row) in rows.skip(done) {
+            let Row { line, cells } = row?;
+            let rejected = |reason| {
+                Box::new(Rejected { reason, cells: shortened(spreadsheet::line(&cells).trim_end(), 2000).into() })
+            };
+            chunk.rows.push(reading.entry(&cells, &mut chunk.field_names).map_err(rejected));
+            chunk.places.push((table, line));
+            bytes += cells.iter().map(|cell| cell.len() + 10).sum::<usize>();
+            if chunk.rows.len() == CHUNK_ROWS || bytes >= CHUNK_BYTES {
+                bytes = 0;
+                if !take(std::mem::take(&mut chunk)) {
+                    return Ok(());
+                }
+            }
+        }
+        take(chunk);
+        Ok(())
     }
 }

@@ -154,6 +154,8 @@ CREATE TABLE lanes (
     account_id BIGINT REFERENCES accounts,      -- NULL: whichever is the default at the time
     priority BIGINT NOT NULL,
     open BOOLEAN NOT NULL,                      -- no claim succeeds in a lane that is not
+    first_id BIGINT,                            -- an issue's batches are runs of ids, counted from here
+    batch_size BIGINT,
     openings BIGINT NOT NULL DEFAULT 0,
     fault TEXT                                  -- why the queue itself closed it
 );
@@ -164,7 +166,6 @@ CREATE TABLE deliveries (
     id ID,
     lane_id BIGINT NOT NULL,
     subscriber_id BIGINT,                       -- of an issue, or of a welcome mail
-    batch BIGINT,
     message_id BIGINT,                          -- of a message
     email TEXT NOT NULL,
     email_key TEXT NOT NULL,
@@ -413,7 +414,6 @@ CREATE TABLE issues (
     started_at BIGINT,                          -- and the cut-off of its list
     sender TEXT,                                -- the newsletter's, when it was last started
     frozen_to BIGINT NOT NULL DEFAULT 0,        -- the last subscriber looked at
-    frozen_count BIGINT NOT NULL DEFAULT 0,
     frozen BOOLEAN NOT NULL DEFAULT FALSE,
     closed_at BIGINT,
     created_at BIGINT NOT NULL
