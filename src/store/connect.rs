@@ -107,6 +107,13 @@ impl Location {
         }
     }
 
+    /// Makes a connection plan its statements anew, where that is needed. PostgreSQL keeps a plan
+    /// that it made while a table was nearly empty until the next ANALYZE, which may be a minute and
+    /// a million rows later.
+    pub fn replan(&self) -> Option<&'static str> {
+        matches!(self, Self::Postgres(_)).then_some("DISCARD PLANS")
+    }
+
     /// Commits, or fails. PostgreSQL answers the COMMIT of a broken transaction by quietly rolling
     /// it back; the SELECT turns that into an error.
     pub fn commit(&self) -> &'static str {

@@ -212,7 +212,9 @@ impl Param<'_> for Rows {
             columns.enumerate().map(|(at, (name, kind))| format!("CAST(value ->> {at} AS {kind}) AS {name}")).collect();
         let table = match params.bound {
             Bound::Sqlite(..) => format!("jsonb_each({json})"),
-            Bound::Postgres(..) => format!("jsonb_array_elements({json}::jsonb)"),
+            // The condition is always true. It makes the planner expect one row, and so look each row
+            // up in the other table, where it would otherwise compare every pair.
+            Bound::Postgres(..) => format!("jsonb_array_elements({json}::jsonb) WHERE jsonb_typeof(value) = 'array'"),
         };
         format!("(SELECT {} FROM {table})", columns.join(", ")).into()
     }

@@ -23,6 +23,8 @@ use crate::error::{Error, Result};
 /// A group takes no more callers once its first has waited this long.
 const GROUP_TIME: Duration = Duration::from_millis(5);
 
+const PLAN_LIFE: Duration = Duration::from_millis(250);
+
 /// A turn to write. Dropping it undoes what it wrote.
 pub struct Tx {
     db: Arc<Db>,
@@ -69,7 +71,8 @@ pub struct Writer {
 impl Writer {
     pub fn start(location: Location, connection: Db, signals: Arc<Signals>) -> Self {
         let (callers, waiting) = mpsc::unbounded_channel();
-        let lender = Lender { location, connection: Some(Arc::new(connection)), waiting, signals };
+        let lender =
+            Lender { location, connection: Some(Arc::new(connection)), waiting, signals, planned_at: Instant::now() };
         Self { callers: Mutex::new(Some(callers)), task: Mutex::new(Some(tokio::spawn(lender.run()))) }
     }
 
@@ -98,6 +101,7 @@ struct Lender {
     connection: Option<Arc<Db>>,
     waiting: mpsc::UnboundedReceiver<Caller>,
     signals: Arc<Signals>,
+    planned_at: Instant,
 }
 
 impl Lender {
@@ -143,6 +147,11 @@ impl Lender {
 
     async fn lend_and_commit(&mut self, db: &Arc<Db>, first: Caller, group: &mut Vec<Commit>) -> Result<()> {
         let began = Instant::now();
+        if let Some(replan) = self.location.replan().filter(|_| began - self.planned_at > PLAN_LIFE) {
+            self.planned_at = began;
+            // A failure here shows again in the caller's first statement, where it can be reported.
+            let _ = db.script(replan).await;
+        }
         match lend(db, first).await {
             Some(commit) => group.push(commit),
             None => return db.script("ROLLBACK").await,
