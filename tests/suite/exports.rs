@@ -42,9 +42,10 @@ async fn each_services_leavers_stay_leavers_and_consent_dates_are_kept() {
         ("email_list.road.csv", b"email,active_subscription,email_disabled,created_at\na@example.org,false,false,2020-01-02T10:00:00.000Z\nb@example.org,true,TRUE,2020-01-02T10:00:00.000Z"),
         ("posts/1.opens.csv", b"post_id,email\n1,gone@example.org"),
     ]);
-    let files: [Vec<u8>; 7] = [
+    let files: [Vec<u8>; 8] = [
         mailchimp,
         substack,
+        "email,joined,opted out\na@example.org,43832,\nb@example.org,43832.5,x".into(),
         "id,email,name,subscribed_to_emails,created_at,deleted_at,labels\n1,a@example.org,,true,2020-01-02T10:00:00Z,,\n2,b@example.org,,false,2020-01-02T10:00:00Z,,".into(),
         "uuid,email,attributes,status,created_at\nu,a@example.org,\"{\"\"City\"\": 1}\",enabled,2020-01-02 10:00:00.123 +0000 UTC\nv,b@example.org,{},blocklisted,2020-01-02 10:00:00 +0000 UTC".into(),
         "secondary_id,email_address,type,creation_date,unsubscription_date,metadata\n1,a@example.org,premium,2020-01-02 10:00:00+00:00,2019-01-01,{'x': 1}\n2,b@example.org,removed,2020-01-02,,".into(),

@@ -33,6 +33,10 @@ pub fn parse(cell: &str, order: DateOrder) -> Option<Timestamp> {
     {
         return jiff::Timestamp::from_second(seconds).ok().map(Into::into);
     }
+    // A spreadsheet's date that lost its format: days since 30 December 1899, of which 1970 begins day 25,569.
+    if let Ok(days @ 25_569.0..80_000.0) = cell.parse::<f64>() {
+        return jiff::Timestamp::from_second(((days - 25_569.0) * 86_400.0).round() as i64).ok().map(Into::into);
+    }
     // What most exports have, and far quicker than the pattern.
     if let Ok(time) = cell.parse::<jiff::Timestamp>() {
         return Some(Timestamp::from(time)).filter(|_| cell.starts_with(['1', '2']));
