@@ -14,7 +14,7 @@ mod verdict;
 pub use dialer::Dialer;
 pub use endpoint::Endpoint;
 pub use fetch::fetch;
-pub use guard::{is_loopback, is_public};
+pub use guard::{is_loopback, is_public, is_public_address};
 pub use smtp::Session;
 pub use verdict::{Answer, Stage, Verdict, gist};
 

@@ -20,7 +20,7 @@ use super::problem::Problem;
 use crate::app::App;
 use crate::error::Error;
 use crate::mail::{Branding, Locale};
-use crate::transport::is_public;
+use crate::transport::is_public_address;
 
 pub fn router() -> Router<App> {
     Router::new()
@@ -68,17 +68,13 @@ impl<S: Sync> FromRequestParts<S> for Visitor {
             .get::<ConnectInfo<SocketAddr>>()
             .map_or(IpAddr::from([0; 4]), |peer| peer.ip().to_canonical());
         // A peer on a private network is taken to be our proxy, and only what it added itself is believed.
-        let host: url::Host = match peer {
-            IpAddr::V4(address) => url::Host::Ipv4(address),
-            IpAddr::V6(address) => url::Host::Ipv6(address),
-        };
         let forwarded =
             last("x-forwarded-for").rsplit(',').next().and_then(|address| address.trim().parse::<IpAddr>().ok());
         let languages = last("accept-language")
             .split(',')
             .filter_map(|range| Locale::try_from(range.split(';').next()?.to_string()).ok());
         Ok(Self {
-            address: forwarded.filter(|_| !is_public(&host)).unwrap_or(peer).to_string(),
+            address: forwarded.filter(|_| !is_public_address(peer)).unwrap_or(peer).to_string(),
             locale: { languages }.find(Locale::is_spoken),
             agent: last("user-agent").into(),
         })

@@ -167,8 +167,12 @@ pub async fn messages_for(
     now: Timestamp,
 ) -> Result<Vec<MessageFields>> {
     let rules = of_type(db, organisation, event.kind.as_str()).await?;
+    let from = match event.from {
+        Some(given) => Some(given),
+        None => usual_sender(db, organisation).await?,
+    };
     let base = MessageFields {
-        from: event.from.or(usual_sender(db, organisation).await?),
+        from,
         to: Some(event.to),
         data: event.data,
         locale: event.locale,

@@ -43,7 +43,7 @@ pub async fn resolve(host: &str, port: u16, trusted: bool) -> io::Result<Vec<Soc
     Ok(addresses)
 }
 
-fn is_public_address(address: IpAddr) -> bool {
+pub fn is_public_address(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),
