@@ -133,8 +133,8 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
         tracing::info!("taking SMTP submission on {address}");
     }
     tracing::info!("listening on http://{}", server.app.settings.listen);
-    if !organisations::any(&server.app.store).await? {
-        tracing::warn!("nobody can use this server yet: run `postrider init --email YOUR_ADDRESS`");
+    if let Some(step) = crate::identity::first_step(&server.app).await? {
+        tracing::warn!("{step}");
     }
     stop.await;
     tracing::info!("stopping");

@@ -1,5 +1,6 @@
 //! The HTTP doors. A handler parses, calls one feature and words its answer; none has SQL or rules.
 
+mod admin;
 mod api;
 mod extract;
 mod problem;
@@ -22,6 +23,7 @@ use crate::error::{Error, Result};
 pub async fn serve(app: App, listener: TcpListener, closing: CancellationToken) {
     let router = Router::new()
         .route("/healthz", get(health))
+        .merge(admin::router())
         .merge(api::router())
         .merge(public::router())
         .nest("/resend", resend::router())

@@ -17,6 +17,7 @@ macro_rules! ids {
 
 ids!(
     AccountId,
+    ArrivalId,
     BlobId,
     DeliveryId,
     DomainId,
@@ -29,8 +30,10 @@ ids!(
     NewsletterId,
     NodeId,
     OrganisationId,
+    PersonId,
     RuleId,
     SegmentId,
     SubscriberId,
     SuppressionId,
+    WebhookId,
 );

@@ -11,6 +11,9 @@ mod http;
 pub mod smtp_in;
 mod submission;
 
+mod identity;
+mod insight;
+
 mod newsletters;
 
 mod messages;

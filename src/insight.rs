@@ -1,0 +1,1 @@
+//! Answers that draw on several features at once.
