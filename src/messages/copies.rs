@@ -8,6 +8,7 @@ use mail_builder::headers::date::Date;
 use regex::{NoExpand, Regex};
 
 use super::content::{Content, Record, Source};
+use super::notices::{SECRET, secret_of};
 use super::prepare::Prepared;
 use crate::app::App;
 use crate::clock::Timestamp;
@@ -107,12 +108,11 @@ fn written(app: &App, Stored { external_id, date, record, content }: &Stored, la
     let unsubscribe_url =
         (record.kind == Kind::Marketing).then(|| codes().unsubscribe_url(&app.settings.public_base()));
     let body = |text: &str| {
-        Body::from(
-            unsubscribe_url
-                .as_ref()
-                .map_or(text.into(), |url| UNSUBSCRIBE_TAG.replace_all(text, NoExpand(url)))
-                .into_owned(),
-        )
+        Body::from(match &unsubscribe_url {
+            Some(url) => UNSUBSCRIBE_TAG.replace_all(text, NoExpand(url)).into_owned(),
+            None if record.source == Source::System => text.replace(SECRET, &secret_of(app, external_id)),
+            None => text.into(),
+        })
     };
     let tracked = content.tracked.as_ref().map(|html| html.fill(&codes().code(Purpose::Tracking)));
     let (html, text) = (tracked.as_deref().or(content.html()).map(body), content.text().map(body));

@@ -13,6 +13,14 @@ use crate::tenancy::accounts::{Account, PauseKind};
 use crate::tenancy::members::owners;
 use crate::tenancy::organisations::usual_sender;
 
+/// Stands in the stored body of a notice for its secret, which only the copy that leaves has.
+pub const SECRET: &str = "secret-known-only-to-the-recipient";
+
+/// A secret follows from its message's id, so no other message can be made to carry it.
+pub(super) fn secret_of(app: &App, external_id: &str) -> String {
+    hex::encode(&app.secrets.sign(format!("secret of {external_id}").as_bytes()).as_ref()[..20])
+}
+
 pub struct Notice(Vec<Prepared>);
 
 impl Notice {
@@ -39,6 +47,15 @@ impl Notice {
                 .push(prepare(&Origin { app, organisation, actor: None, source: Source::System }, fields, None).await?);
         }
         Ok(Self(messages))
+    }
+
+    /// A notice with [`SECRET`] in its body, and what its recipient will find there. Whoever reads the
+    /// organisation's log learns nothing of that.
+    #[expect(dead_code, reason = "for signing in")]
+    pub async fn with_secret(app: &App, organisation: OrganisationId, fields: MessageFields) -> Result<(Self, String)> {
+        let message = prepare(&Origin { app, organisation, actor: None, source: Source::System }, fields, None).await?;
+        let secret = secret_of(app, &message.external_id);
+        Ok((Self(vec![message]), secret))
     }
 
     /// Ordinary messages of the organisation. With a `subscriber`, they stop when she leaves.
