@@ -11,6 +11,7 @@ use crate::clock::{Clock, Timestamp};
 use crate::secrets::Secrets;
 use crate::settings::Settings;
 use crate::store::{Store, sql};
+use crate::transport::Dialer;
 
 /// A handle that is cheap to clone.
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub struct Parts {
     pub clock: Clock,
     pub store: Store,
     pub secrets: Secrets,
+    pub dialer: Dialer,
     of_features: RwLock<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -34,10 +36,16 @@ impl App {
             let made = folder.recursive(true).create(&settings.data_dir);
             made.with_context(|| format!("cannot make the data folder {}", settings.data_dir.display()))?;
         }
-        let secrets = Secrets::load(&settings)?;
+        let (secrets, dialer) = (Secrets::load(&settings)?, Dialer::new(&settings)?);
         let store = Store::open(&settings).await?;
         check_key(&store, &secrets).await?;
-        Ok(Self(Arc::new(Parts { settings, clock, store, secrets, of_features: RwLock::default() })))
+        Ok(Self(Arc::new(Parts { settings, clock, store, secrets, dialer, of_features: RwLock::default() })))
+    }
+
+    /// For a command that would mislead if it quietly made an empty database in the wrong folder.
+    pub async fn open_existing(settings: Settings, clock: Clock) -> anyhow::Result<Self> {
+        Store::check_exists(&settings)?;
+        Self::open(settings, clock).await
     }
 
     /// This server's one `T`: a cache or a waiting line that a feature keeps in memory.

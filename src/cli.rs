@@ -1,7 +1,9 @@
 //! The command line.
 
+mod bounces;
 mod client;
 mod demo;
+mod doctor;
 mod import;
 mod send;
 
@@ -43,10 +45,14 @@ enum Command {
     Import(import::Import),
     /// Send an issue through a running server, and follow it
     Send(send::Send),
+    /// Check the database, the accounts and the domains, and say what to mend
+    Doctor(Configured),
+    /// Say what kind of bounce each file is, as a line of JSON
+    InspectBounce(bounces::InspectBounce),
 }
 
 /// The commands that open the database themselves, and so take settings.
-const CONFIGURED: [&str; 2] = ["init", "serve"];
+const CONFIGURED: &[&str] = &["init", "serve", "doctor"];
 
 #[derive(Args)]
 struct Configured {
@@ -103,6 +109,8 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(configured) => serve(configured.settings).await,
         Command::Import(import) => import.run().await,
         Command::Send(send) => send.run().await,
+        Command::Doctor(configured) => doctor::run(configured.settings).await,
+        Command::InspectBounce(inspect) => inspect.run(),
     }
 }
 

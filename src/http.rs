@@ -2,7 +2,9 @@
 
 mod admin;
 mod api;
+mod client;
 mod extract;
+mod hooks;
 mod problem;
 mod public;
 mod resend;
@@ -25,6 +27,7 @@ pub async fn serve(app: App, listener: TcpListener, closing: CancellationToken) 
         .route("/healthz", get(health))
         .merge(admin::router())
         .merge(api::router())
+        .merge(hooks::router())
         .merge(public::router())
         .nest("/resend", resend::router())
         .fallback(async || Error::NotFound("page"))

@@ -17,7 +17,6 @@ macro_rules! ids {
 
 ids!(
     AccountId,
-    ArrivalId,
     BlobId,
     DeliveryId,
     DomainId,
@@ -35,5 +34,7 @@ ids!(
     SegmentId,
     SubscriberId,
     SuppressionId,
+    UnmatchedId,
+    WebhookCallId,
     WebhookId,
 );

@@ -13,12 +13,10 @@ use tokio::task::JoinSet;
 use crate::app::App;
 use crate::clock::{Timestamp, doubled};
 use crate::error::{Error, Result};
-use crate::ids::{AccountId, BlobId, ImportId, IssueId};
+use crate::ids::{AccountId, BlobId, DomainId, ImportId, IssueId, WebhookId};
 use crate::node::Node;
 use crate::store::{Fragment, Signal, Tx, sql};
 
-/// Jobs of one kind at once on a node, so that slow imports never keep a probe waiting.
-const AT_ONCE: usize = 4;
 const POLL: Duration = Duration::from_secs(1);
 const FREE: Fragment = Fragment("(holder IS NULL OR holder NOT IN (SELECT id FROM nodes))");
 
@@ -52,11 +50,29 @@ jobs! {
     Launch(IssueId) = "launch",
     /// Mail an issue's report, and make its card.
     Report(IssueId) = "report",
+    /// Ask an account's provider for its quota.
+    ReadStanding(AccountId) = "read_standing",
+    ReadMailbox(AccountId) = "read_mailbox",
+    /// Match the events that came before their delivery's outcome was stored.
+    MatchEarly(AccountId) = "match_early",
+    CheckDomain(DomainId) = "check_domain",
+    CallWebhook(WebhookId) = "call_webhook",
+    /// Delete the log of a webhook that is gone.
+    DropWebhook(WebhookId) = "drop_webhook",
     Import(ImportId) = "import",
     DropBlob(BlobId) = "drop_blob",
 }
 
 impl Job {
+    /// How many of its kind run at once on a node, so that slow imports never keep a probe waiting.
+    fn at_once(self) -> usize {
+        match self {
+            // These mostly wait for other people's servers, and one that hangs must not hold up the rest.
+            Self::CallWebhook(_) | Self::ReadMailbox(_) | Self::Probe(_) => 64,
+            _ => 4,
+        }
+    }
+
     pub async fn cancel(self, tx: &Tx) -> Result<()> {
         let (kind, subject) = self.key();
         sql!(tx, "DELETE FROM jobs WHERE kind = {kind} AND subject = {subject}", kind, subject).run().await.map(drop)
@@ -144,7 +160,7 @@ async fn take_due(
     for &(kind, job) in Job::KINDS {
         let under_way = || running.values().map(|taken| taken.job).filter(|job| job.key().0 == kind);
         let waiting = soon.iter().filter(|row| row.0 == kind && under_way().all(|other| other != job(row.1)));
-        for &(_, subject, due_at) in waiting.take(AT_ONCE.saturating_sub(under_way().count())) {
+        for &(_, subject, due_at) in waiting.take(job(0).at_once().saturating_sub(under_way().count())) {
             if due_at <= now {
                 due.push(job(subject));
             } else {

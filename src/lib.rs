@@ -26,9 +26,7 @@ mod queue;
 
 mod suppression;
 pub mod tenancy;
-
-mod dns;
-pub mod transport;
+mod webhooks;
 
 pub mod app;
 mod blobs;
@@ -38,12 +36,16 @@ mod secrets;
 mod store;
 mod together;
 
+mod dns;
+pub mod transport;
+
 pub mod settings;
 
 pub mod mail;
 
 pub mod clock;
 mod error;
+mod events;
 mod ids;
 mod page;
 mod patch;

@@ -6,8 +6,10 @@
 
 mod address;
 mod attachment;
+pub mod bounce;
 mod compose;
 mod css;
+pub mod dkim;
 mod layout;
 mod links;
 mod locale;

@@ -21,17 +21,20 @@ mod feeder;
 mod health;
 mod lanes;
 mod ledger;
+mod mark;
 mod order;
 mod outlet;
 mod pace;
 mod pick;
 mod policy;
 mod pool;
+mod pools;
 mod quota;
 mod recovery;
 pub mod report;
 mod route;
 pub mod rows;
+mod stamp;
 mod status;
 
 use std::sync::Arc;
@@ -45,6 +48,8 @@ use tokio_util::task::TaskTracker;
 pub use delivery::Picked;
 pub use health::probe_soon;
 pub use lanes::{Lane, LaneKind};
+pub use mark::{HEADER as MARK_HEADER, Mark};
+pub use pools::{PoolState, pools};
 pub use route::LaneSpec;
 pub use status::Status;
 
@@ -52,7 +57,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::ids::AccountId;
 use crate::node::Node;
-use crate::transport::{Dialer, Outgoing};
+use crate::transport::Outgoing;
 use board::Board;
 use ledger::Ledger;
 
@@ -71,7 +76,6 @@ pub struct Queue(Arc<Shared>);
 struct Shared {
     app: App,
     node: Node,
-    dialer: Dialer,
     composer: Box<dyn Composer>,
     ledger: Ledger,
     board: Mutex<Board>,
@@ -89,7 +93,6 @@ struct Shared {
 impl Queue {
     /// Settles what dead processes left behind, and starts sending.
     pub async fn start(app: &App, node: &Node, composer: impl Composer + 'static) -> anyhow::Result<Self> {
-        let dialer = Dialer::new(&app.settings)?;
         let tx = app.store.write().await?;
         recovery::settle_orphans(app, &tx).await?;
         tx.commit().await?;
@@ -97,7 +100,6 @@ impl Queue {
         let shared = Arc::new(Shared {
             app: app.clone(),
             node: node.clone(),
-            dialer,
             composer: Box::new(composer),
             ledger: Ledger::start(app.clone()),
             board: Mutex::new(Board::new(&app.settings)),
@@ -107,6 +109,7 @@ impl Queue {
             stopping: CancellationToken::new(),
             out_of_time: CancellationToken::new(),
         });
+        *app.part::<pools::Running>().0.lock() = Arc::downgrade(&shared);
         shared.spawn_until(&shared.stopping, feeder::run(shared.clone()));
         shared.spawn_until(&shared.stopping, courier::dispatch(shared.clone()));
         if !node.is_alone() {

@@ -82,7 +82,7 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(digest::digest(&digest::SHA256, bytes.as_ref()))
 }
 
-fn random<const N: usize>() -> anyhow::Result<[u8; N]> {
+pub fn random<const N: usize>() -> anyhow::Result<[u8; N]> {
     let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes).context("the system has no random numbers to give")?;
     Ok(bytes)

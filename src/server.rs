@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::app::App;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
+use crate::feedback::{mailbox, unmatched};
 use crate::jobs::{self, Job};
 use crate::newsletters::editions::Editions;
 use crate::newsletters::{close_out, import, launch, report, send};
@@ -17,8 +18,9 @@ use crate::node::Node;
 use crate::queue::{Composer, Lane, Picked, Queue};
 use crate::settings::Settings;
 use crate::submission::{self, Submission};
+use crate::tenancy::{accounts, domains};
 use crate::transport::Outgoing;
-use crate::{blobs, messages, smtp_in};
+use crate::{blobs, messages, smtp_in, webhooks};
 
 pub struct Server {
     pub app: App,
@@ -92,6 +94,12 @@ async fn run_job(app: App, queue: Queue, job: Job) -> Result<()> {
         Job::StartScheduled(issue) => send::start_scheduled(&app, issue).await,
         Job::Launch(issue) => launch::run(&app, issue).await,
         Job::Report(issue) => report::mail(&app, issue).await,
+        Job::ReadStanding(account) => accounts::read_standing(&app, account).await,
+        Job::ReadMailbox(account) => mailbox::read(&app, account).await,
+        Job::MatchEarly(account) => unmatched::match_early(&app, account).await,
+        Job::CheckDomain(domain) => domains::check_again(&app, domain).await,
+        Job::CallWebhook(webhook) => webhooks::call_due(&app, webhook).await,
+        Job::DropWebhook(webhook) => webhooks::calls::drop_all(&app, webhook).await,
         Job::DropBlob(blob) => blobs::delete(&app, blob).await,
         Job::Import(import) => import::run(&app, import).await,
     }

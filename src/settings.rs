@@ -4,12 +4,13 @@
 //! `postrider.toml` (`batch_size`), which win over each other in that order. The file's values
 //! are installed as the flags' defaults, so all three pass through the same parsers.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::{ArgAction, Args, Command, FromArgMatches, ValueEnum, value_parser};
+use ipnet::IpNet;
 use url::Url;
 
 use crate::mail::Mailbox;
@@ -40,7 +41,11 @@ pub struct Settings {
     #[arg(long, value_parser = web_url)]
     pub public_url: Option<Url>,
 
-    /// Address and port for SMTP submission; without it, none
+    /// Addresses or networks of the proxies in front of this server; without it, one hop from any private address
+    #[arg(long, value_parser = networks, hide_short_help = true)]
+    pub trusted_proxies: Option<Networks>,
+
+    /// Address and port for SMTP submission and for bounces; without it, none
     #[arg(long)]
     pub smtp_listen: Option<SocketAddr>,
 
@@ -167,6 +172,15 @@ impl Waits {
     }
 }
 
+#[derive(Clone)]
+pub struct Networks(Vec<IpNet>);
+
+impl Networks {
+    pub fn contain(&self, address: IpAddr) -> bool {
+        self.0.iter().any(|network| network.contains(&address))
+    }
+}
+
 impl Settings {
     /// The key of every setting.
     pub fn keys() -> Vec<String> {
@@ -245,6 +259,12 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 
 fn waits(text: &str) -> anyhow::Result<Waits> {
     text.split(',').map(duration).collect::<Result<_, _>>().map(Waits)
+}
+
+fn networks(text: &str) -> anyhow::Result<Networks> {
+    let network = |text: &str| text.parse().or(text.parse::<IpAddr>().map(IpNet::from)).ok();
+    let networks = text.split(',').map(str::trim).filter(|text| !text.is_empty()).map(network).collect::<Option<_>>();
+    networks.map(Networks).context("write addresses or networks, such as 127.0.0.1,10.0.0.0/8")
 }
 
 fn rate(text: &str) -> anyhow::Result<f64> {

@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
+use crate::feedback::visits::OPENED;
 use crate::store::{Fragment, sql};
 use crate::tenancy::Viewer;
 
@@ -27,8 +28,8 @@ pub struct Stats {
     pub since: Timestamp,
     pub until: Timestamp,
     pub sent: i64,
-    /// Bounced among them.
     pub failed: i64,
+    /// Dead addresses, whether the provider refused them at once or they bounced later.
     pub bounced: i64,
     pub waiting: i64,
     /// Attempts beyond each recipient's first.
@@ -62,17 +63,16 @@ struct Tally {
     opened: i64,
 }
 
-/// The columns of [`Tally`], over deliveries `d` that have a column `tracked`.
+/// Most columns of [`Tally`], over deliveries `d` that have a column `tracked`.
 const TALLY: Fragment = Fragment(
     "d.changed_at / 3600000000 * 3600000000 AS hour,
      COUNT(*) FILTER (WHERE d.status = 'sent') AS sent,
      COUNT(*) FILTER (WHERE d.status IN ('preparing-error', 'sending-error', 'undeliverable')) AS failed,
-     COUNT(*) FILTER (WHERE d.status = 'undeliverable' AND d.failed_attempts > 0) AS bounced,
+     COUNT(*) FILTER (WHERE d.status = 'undeliverable' AND d.failed_attempts > 0 OR EXISTS (
+         SELECT 1 FROM events WHERE lane_id = d.lane_id AND kind = 'hard_bounce' AND delivery_id = d.id)) AS bounced,
      COUNT(*) FILTER (WHERE d.status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt', 'sending')) AS waiting,
      CAST(COALESCE(SUM(CASE WHEN d.version > 1 THEN (SELECT NULLIF(COUNT(*), 0) - 1 FROM attempts WHERE delivery_id = d.id) END), 0) AS BIGINT) AS retries,
-     COUNT(*) FILTER (WHERE d.status = 'sent' AND d.tracked) AS tracked,
-     COUNT(*) FILTER (WHERE d.tracked AND EXISTS (
-         SELECT 1 FROM events WHERE lane_id = d.lane_id AND kind IN ('open', 'click') AND delivery_id = d.id)) AS opened",
+     COUNT(*) FILTER (WHERE d.status = 'sent' AND d.tracked) AS tracked",
 );
 
 pub async fn get(by: &Viewer, span: Span) -> Result<Stats> {
@@ -83,7 +83,7 @@ pub async fn get(by: &Viewer, span: Span) -> Result<Stats> {
     }
     let hours: Vec<Tally> = sql!(
         by.store,
-        "SELECT {TALLY} FROM (
+        "SELECT {TALLY}, COUNT(*) FILTER (WHERE d.tracked AND {OPENED}) AS opened FROM (
              SELECT d.*, m.tracked FROM messages m CROSS JOIN deliveries d
              WHERE m.organisation_id = {organisation} AND m.created_at >= {since} AND m.created_at < {until} AND d.message_id = m.id
                AND m.id > COALESCE((SELECT id FROM messages WHERE organisation_id = {organisation} AND created_at < {since}
@@ -94,6 +94,7 @@ pub async fn get(by: &Viewer, span: Span) -> Result<Stats> {
                AND i.started_at < {until} AND d.lane_id = i.lane_id
          ) AS d GROUP BY 1 ORDER BY 1",
         TALLY,
+        OPENED,
         organisation = by.organisation,
         since,
         until,

@@ -44,6 +44,24 @@ impl Store {
         Ok(Self { readers: location.readers(), location, writer, signals })
     }
 
+    pub fn check_exists(settings: &Settings) -> anyhow::Result<()> {
+        match Location::from_settings(settings)? {
+            Location::Sqlite(path) if !path.exists() => anyhow::bail!("there is no database at {}", path.display()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The settings of the database server by which a crash or a failover could undo a claim.
+    pub async fn doubts_about_durability(&self) -> Result<Vec<&'static str>> {
+        let mut doubts = Vec::new();
+        for (condition, doubt) in self.location.hazards() {
+            if sql!(self.readers, "SELECT {condition}", condition = Fragment(condition)).value().await? {
+                doubts.push(*doubt);
+            }
+        }
+        Ok(doubts)
+    }
+
     /// Waits for a turn to write. Nothing is kept unless [`Tx::commit`] is called.
     pub async fn write(&self) -> Result<Tx> {
         self.writer.begin().await

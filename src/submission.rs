@@ -1,4 +1,5 @@
-//! The SMTP door: any ordinary message, with an API key as the password.
+//! The SMTP door. With an API key as the password it takes any ordinary message, and without one only
+//! mail to an account's return path.
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::feedback::returns;
 use crate::mail::submitted::{Head, with_crlf};
 use crate::mail::{Address, Base64, Mailbox};
 use crate::messages::intake::{self, Call, IdempotencyKey, Receipt};
@@ -51,12 +53,19 @@ impl Desk for Submission {
         keys::authenticate(&self.0, password).await.map(|_| password.into()).map_err(refusal)
     }
 
-    async fn check_recipient(&self, key: Option<&String>, _: Option<&Address>, _: &Address) -> Result<(), Reply> {
-        key.map(drop).ok_or(LOG_IN_FIRST.into())
+    async fn check_recipient(&self, key: Option<&String>, _: Option<&Address>, to: &Address) -> Result<(), Reply> {
+        if key.is_some() || returns::account_of(&self.0, to).await.map_err(refusal)?.is_some() {
+            Ok(())
+        } else {
+            Err(LOG_IN_FIRST.into())
+        }
     }
 
     async fn take(&self, key: Option<&String>, mail: Mail) -> Result<String, Reply> {
-        let by = keys::authenticate(&self.0, key.ok_or(LOG_IN_FIRST)?).await.and_then(Sender::of).map_err(refusal)?;
+        let Some(key) = key else {
+            return returns::take(&self.0, &mail.to, mail.bytes).await.map(|()| "Noted".into()).map_err(refusal);
+        };
+        let by = keys::authenticate(&self.0, key).await.and_then(Sender::of).map_err(refusal)?;
         submit(&by, mail).await.map(|receipt| format!("Queued as {}", receipt.external_id)).map_err(refusal)
     }
 }

@@ -1,19 +1,20 @@
 //! Addresses that must not be mailed, and why.
 //!
-//! An entry binds one organisation or the whole platform. An organisation sees its own entries, and
-//! of the platform's only those for addresses that it holds; it never learns whose mail caused one.
+//! An entry binds one organisation or the whole platform. What is heard through an account binds the
+//! platform only if an operator trusts that account, since its owner could make up anything.
 
+mod list;
+pub mod soft;
+
+pub use list::{Lifted, Lifting, NewSuppression, Suppression, SuppressionFilter, add, export, lift, lift_many, list};
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use crate::clock::Timestamp;
-use crate::error::{Error, Result};
-use crate::ids::{OrganisationId, SuppressionId};
+use crate::error::Result;
+use crate::ids::OrganisationId;
 use crate::mail::Address;
-use crate::page::{Page, Paging};
-use crate::store::{Db, Fragment, Tx, When, sql};
-use crate::tenancy::{Editor, Tenant, Viewer};
-use crate::text::Line;
+use crate::store::{Fragment, Rows, Tx, sql};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +23,8 @@ use crate::text::Line;
 pub enum Reason {
     /// There is no such mailbox. Stops all mail.
     HardBounce,
+    /// The mailbox has stayed full or disabled for weeks. Stops all mail.
+    SoftBounces,
     /// She reported a mail as spam. Stops issues and marketing.
     Complaint,
     /// Someone entered it. Stops all mail.
@@ -38,6 +41,7 @@ impl Reason {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::HardBounce => "the address is suppressed after a hard bounce",
+            Self::SoftBounces => "the address is suppressed because it keeps bouncing",
             Self::Complaint => "the address is suppressed after a complaint",
             Self::Manual => "the address was suppressed by hand",
             Self::Unsubscribed => "the address has unsubscribed from marketing messages",
@@ -65,113 +69,31 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Adds the entry, unless there is one like it already, and says which.
-    pub async fn add(&self, tx: &Tx, now: Timestamp) -> Result<bool> {
-        sql!(
-            tx,
-            "INSERT INTO suppressions (organisation_id, email_key, reason, evidence, evidence_of, created_at)
-             VALUES ({binds}, {key}, {reason}, {evidence}, {evidence_of}, {now}) ON CONFLICT DO NOTHING",
-            binds = self.binds,
-            key = self.address.key(),
-            reason = self.reason,
-            evidence = &self.evidence,
-            evidence_of = self.evidence_of,
-            now,
-        )
-        .run()
-        .await
-        .map(|added| added > 0)
+    /// An entry for what was heard of `organisation`'s mail, through an account that is `trusted` or not.
+    pub fn heard(
+        address: &Address,
+        reason: Reason,
+        organisation: OrganisationId,
+        trusted: bool,
+        words: Option<&str>,
+    ) -> Self {
+        let (binds, evidence) = ((!trusted).then_some(organisation), words.map(String::from));
+        Self { address: address.clone(), reason, binds, evidence, evidence_of: organisation }
     }
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewSuppression {
-    pub email: Address,
-    /// `manual` unless given.
-    pub reason: Option<Reason>,
-    #[schema(value_type = Option<String>, max_length = 1000)]
-    pub evidence: Option<Line<1000>>,
-    /// Operators only: binds every organisation.
-    #[serde(default)]
-    pub platform: bool,
-}
-
-#[derive(Serialize, sqlx::FromRow, ToSchema)]
-pub struct Suppression {
-    pub id: SuppressionId,
-    pub email: String,
-    pub reason: Reason,
-    /// Whether it binds every organisation.
-    pub platform: bool,
-    pub evidence: Option<String>,
-    pub created_at: Timestamp,
-}
-
-#[derive(Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct SuppressionFilter {
-    pub email: Option<Address>,
-}
-
-pub async fn add(by: &Editor, new: NewSuppression) -> Result<Suppression> {
-    if new.platform && !by.is_operator() {
-        return Err(Error::Forbidden("only an operator can suppress an address for the whole platform".into()));
-    }
-    let entry = Entry {
-        address: new.email,
-        reason: new.reason.unwrap_or(Reason::Manual),
-        binds: (!new.platform).then_some(by.organisation),
-        evidence: new.evidence.map(|evidence| evidence.as_str().into()),
-        evidence_of: by.organisation,
-    };
-    let tx = by.store.write().await?;
-    entry.add(&tx, by.now()).await?;
-    let mut entries = visible(by, &tx, Some(&entry.address), &Paging::default()).await?.into_iter();
-    let added = entries.find(|found| found.reason == entry.reason && found.platform == new.platform);
-    let added = added.ok_or(Error::NotFound("suppression"))?;
-    by.commit(tx, "suppression.add", added.id).await?;
-    Ok(added)
-}
-
-pub async fn list(by: &Viewer, filter: &SuppressionFilter, paging: &Paging) -> Result<Page<Suppression>> {
-    Ok(paging.page(visible(by, &by.store, filter.email.as_ref(), paging).await?, |entry| entry.id.0))
-}
-
-async fn visible(by: &Tenant, db: &Db, address: Option<&Address>, paging: &Paging) -> Result<Vec<Suppression>> {
+/// Adds each entry unless there is one like it already, and says how many were new.
+pub async fn add_all(tx: &Tx, entries: &[Entry], now: Timestamp) -> Result<u64> {
+    let rows = entries
+        .iter()
+        .map(|entry| (entry.binds, entry.address.key(), entry.reason, &entry.evidence, entry.evidence_of));
     sql!(
-        db,
-        "SELECT id, email_key AS email, reason, organisation_id IS NULL AS platform, created_at,
-                CASE WHEN evidence_of = {organisation} OR {is_operator} THEN evidence END AS evidence
-         FROM suppressions x
-         WHERE {address} AND id < {before}
-           AND (organisation_id = {organisation} OR organisation_id IS NULL AND (
-                {is_operator} OR evidence_of = {organisation}
-                OR EXISTS (SELECT 1 FROM newsletters n JOIN subscribers s ON s.newsletter_id = n.id
-                           WHERE n.organisation_id = {organisation} AND s.email_key = x.email_key)))
-         ORDER BY id DESC LIMIT {limit}",
-        organisation = by.organisation,
-        is_operator = by.is_operator(),
-        address = When("email_key = ?", address.map(Address::key)),
-        before = paging.before(),
-        limit = paging.fetch()?,
-    )
-    .all()
-    .await
-}
-
-/// Lifts one of the organisation's own entries. Only an operator lifts the platform's.
-pub async fn lift(by: &Editor, id: SuppressionId) -> Result<()> {
-    let tx = by.store.write().await?;
-    let (email,): (String,) = sql!(
         tx,
-        "DELETE FROM suppressions WHERE id = {id}
-         AND (organisation_id = {organisation} OR organisation_id IS NULL AND {is_operator}) RETURNING email_key",
-        id,
-        organisation = by.organisation,
-        is_operator = by.is_operator(),
+        "INSERT INTO suppressions (organisation_id, email_key, reason, evidence, evidence_of, created_at)
+         SELECT r.*, {now} FROM {rows} AS r WHERE TRUE ON CONFLICT DO NOTHING",
+        now,
+        rows = Rows::new("binds BIGINT, email_key TEXT, reason TEXT, evidence TEXT, evidence_of BIGINT", rows),
     )
-    .one("suppression of this organisation")
-    .await?;
-    by.commit(tx, "suppression.lift", email).await
+    .run()
+    .await
 }

@@ -1,6 +1,7 @@
-//! Posts messages over kept-alive connections, with as little work of its own as it can.
+//! Posts over kept-alive connections, with as little work of its own as it can.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
@@ -20,20 +21,34 @@ pub async fn feed(
     mut fields: Value,
 ) -> anyhow::Result<Vec<Duration>> {
     (fields["from"], fields["subject"]) = (json!("shop@example.com"), json!("Receipt"));
-    let mut tasks = JoinSet::new();
+    let rest = fields.to_string().split_off(1);
+    let body = move |number| format!("{{\"to\":\"{}\",{rest}", content::reader(number));
+    post_each(api, "/api/v1/messages", &format!("Bearer {}", api.key), readers, clients, body).await
+}
+
+/// Posts the body for each of the `numbers`, and returns how long each call took.
+pub async fn post_each(
+    api: &Api,
+    path: &str,
+    authorization: &str,
+    numbers: Range<usize>,
+    clients: usize,
+    body: impl Fn(usize) -> String + Send + Sync + 'static,
+) -> anyhow::Result<Vec<Duration>> {
+    let (mut tasks, body) = (JoinSet::new(), Arc::new(body));
     for client in 0..clients {
-        let (api, rest, numbers) =
-            (api.clone(), fields.to_string().split_off(1), readers.clone().skip(client).step_by(clients));
+        let head = format!("POST {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: {authorization}\r\n");
+        let (server, body, numbers) =
+            (api.base.replace("http://", ""), body.clone(), numbers.clone().skip(client).step_by(clients));
         tasks.spawn(async move {
-            let mut socket = BufReader::new(TcpStream::connect(api.base.trim_start_matches("http://")).await?);
+            let mut socket = BufReader::new(TcpStream::connect(server).await?);
             socket.get_ref().set_nodelay(true)?;
             let mut times = Vec::new();
-            for to in numbers.map(content::reader) {
-                let (began, body) = (Instant::now(), format!("{{\"to\":\"{to}\",{rest}"));
-                let head =
-                    format!("POST /api/v1/messages HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {}\r\n", api.key);
+            for number in numbers {
+                let (began, body) = (Instant::now(), body(number));
                 socket.write_all(format!("{head}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
-                read_answer(&mut socket).await?;
+                let (head, answer) = read_message(&mut socket).await?;
+                ensure!(head.starts_with("HTTP/1.1 20"), "the server answered {}", String::from_utf8_lossy(&answer));
                 times.push(began.elapsed());
             }
             anyhow::Ok(times)
@@ -42,13 +57,13 @@ pub async fn feed(
     Ok(tasks.join_all().await.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat())
 }
 
-async fn read_answer(socket: &mut BufReader<TcpStream>) -> anyhow::Result<()> {
+/// The head and the body of a request or an answer.
+pub async fn read_message(socket: &mut BufReader<TcpStream>) -> anyhow::Result<(String, Vec<u8>)> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
-        ensure!(socket.read_line(&mut head).await? > 0, "the server hung up");
+        ensure!(socket.read_line(&mut head).await? > 0, "the other end hung up");
     }
     let mut body = vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap_or("0").parse()?];
     socket.read_exact(&mut body).await?;
-    ensure!(head.starts_with("HTTP/1.1 202"), "the server answered {}", String::from_utf8_lossy(&body));
-    Ok(())
+    Ok((head, body))
 }

@@ -10,6 +10,8 @@ mod latency;
 mod list;
 mod postfix;
 mod product;
+mod ses;
+mod signing;
 mod sink;
 mod smtp_client;
 mod speed;

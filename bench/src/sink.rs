@@ -24,6 +24,8 @@ pub struct Tally {
     /// When each reader from this number on got her message.
     pub watch_from: Option<usize>,
     pub watched: HashMap<usize, Instant>,
+    /// If it is there to be filled: the first line of each message.
+    pub first_lines: Option<Vec<String>>,
 }
 
 pub struct Sink {
@@ -32,18 +34,24 @@ pub struct Sink {
     listening: JoinHandle<()>,
 }
 
-fn lock(tally: &Mutex<Tally>) -> MutexGuard<'_, Tally> {
+pub fn lock(tally: &Mutex<Tally>) -> MutexGuard<'_, Tally> {
     tally.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Sink {
     pub async fn start(delay: Duration) -> anyhow::Result<Self> {
+        Self::speaking(move |socket, tally| converse(socket, tally, delay)).await
+    }
+
+    pub async fn speaking<F: Future<Output: Send> + Send + 'static>(
+        converse: impl Fn(TcpStream, Arc<Mutex<Tally>>) -> F + Send + 'static,
+    ) -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, tally) = (listener.local_addr()?, Arc::<Mutex<Tally>>::default());
         let shared = tally.clone();
         let listening = tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                tokio::spawn(converse(socket, shared.clone(), delay));
+                tokio::spawn(converse(socket, shared.clone()));
             }
         });
         Ok(Self { address, tally, listening })
@@ -108,6 +116,12 @@ async fn converse(mut socket: TcpStream, tally: Arc<Mutex<Tally>>, delay: Durati
         loop {
             let rest = &input[done..];
             if let Some(so_far) = body_bytes {
+                if so_far == 0
+                    && let Some(end) = memchr::memchr(b'\r', rest)
+                    && let Some(lines) = &mut lock(&tally).first_lines
+                {
+                    lines.push(String::from_utf8_lossy(&rest[..end]).into());
+                }
                 let Some(end) = memchr::memmem::find(rest, b"\r\n.\r\n") else {
                     // The end may lie across two reads.
                     let passed = rest.len().saturating_sub(4);
@@ -143,7 +157,7 @@ async fn converse(mut socket: TcpStream, tally: Arc<Mutex<Tally>>, delay: Durati
 }
 
 impl Tally {
-    fn count(&mut self, number: usize, bytes: usize) {
+    pub fn count(&mut self, number: usize, bytes: usize) {
         if self.copies.len() <= number {
             self.copies.resize(number + 1, 0);
         }

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use encodify::base64::STANDARD;
 use serde_json::json;
 
 use crate::postfix::Postfix;
 use crate::product::{Installation, Node, Setup, free_address};
+use crate::signing::{self, NameServer};
 use crate::sink::Sink;
-use crate::{content, http_client, smtp_client};
+use crate::{content, http_client, ses, smtp_client};
 
 /// How long a provider at a distance makes each reply wait.
 const FAR: Duration = Duration::from_millis(20);
@@ -35,6 +37,10 @@ enum Work {
     /// Shows what the sink can take.
     Bare,
     Issue,
+    SignedIssue,
+    SesIssue,
+    /// A provider says of each copy of an issue that it was delivered, or of one in fifty that it bounced.
+    Events,
     Http,
     Smtp,
 }
@@ -47,6 +53,9 @@ const ROWS: &[(&str, Work, Load, usize)] = &[
     ("a client that stores nothing, 30 KB", Work::Bare, LARGE, 50_000),
     ("an issue, 30 KB", Work::Issue, LARGE, 100_000),
     ("an issue, 30 KB, to a relay 20 ms away", Work::Issue, LARGE_FAR, 10_000),
+    ("an issue, 30 KB, signed with DKIM", Work::SignedIssue, LARGE, 20_000),
+    ("an issue, 30 KB, through SES's API", Work::SesIssue, LARGE, 40_000),
+    ("events from a provider, one HTTP call each", Work::Events, SMALL, 40_000),
     ("messages, 4 KB, one HTTP call each", Work::Http, SMALL, 40_000),
     ("messages, 4 KB, over SMTP submission", Work::Smtp, SMALL, 40_000),
 ];
@@ -59,24 +68,35 @@ struct Measured {
 }
 
 pub async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
-    println!("| work | KB each | a second | Postfix | ratio | CPU each | peak memory |\n|---|---|---|---|---|---|---|");
+    println!(
+        "| work | KB each | a second | yardstick | ratio | CPU each | peak memory |\n|---|---|---|---|---|---|---|"
+    );
     let mut yardsticks: Vec<(Load, f64)> = Vec::new();
     for &(name, work, load, count) in ROWS {
         if !options.only.is_empty() && !options.only.iter().any(|word| name.contains(word)) {
             continue;
         }
-        if !options.no_postfix && yardsticks.iter().all(|(known, _)| *known != load) {
-            yardsticks.push((load, postfix(load).await?.rate));
-        }
+        let yardstick = match (work, yardsticks.iter().find(|(known, _)| *known == load)) {
+            (Work::SignedIssue, _) => Some(("bare RSA", signing::bare_rate()?)),
+            (Work::SesIssue | Work::Events, _) => None,
+            _ if options.no_postfix => None,
+            (_, Some((_, rate))) => Some(("Postfix", *rate)),
+            (_, None) => Some(("Postfix", yardsticks.push_mut((load, postfix(load).await?.rate)).1)),
+        };
         let count = (count as f64 * options.scale) as usize;
-        let sink = Sink::start(load.delay).await?;
+        let sink = match work {
+            Work::SesIssue => Sink::speaking(ses::converse).await?,
+            _ => Sink::start(load.delay).await?,
+        };
         let Measured { rate, kilobytes, cost } = match work {
             Work::Bare => measure(&sink, count, None, smtp_client::feed(sink.address, count, load.bytes, None)).await?,
-            Work::Issue => issue(setup, &sink, count, load).await?,
+            Work::Issue | Work::SignedIssue | Work::SesIssue | Work::Events => {
+                issue(setup, &sink, count, load, work).await?
+            }
             Work::Http | Work::Smtp => messages(setup, &sink, count, load, work).await?,
         };
-        let yardstick = yardsticks.iter().find(|(known, _)| *known == load);
-        let ratio = yardstick.map_or(" | ".into(), |(_, postfix)| format!("{postfix:.0} | {:.1} x", rate / postfix));
+        let ratio =
+            yardstick.map_or(" | ".into(), |(name, theirs)| format!("{name}, {theirs:.0} | {:.2} x", rate / theirs));
         let cost = cost.map_or(" | ".into(), |(cpu, peak)| format!("{} µs | {peak:.0} MB", cpu.as_micros()));
         println!("| {name} | {kilobytes:.1} | {rate:.0} | {ratio} | {cost} |");
     }
@@ -111,13 +131,50 @@ async fn postfix(load: Load) -> anyhow::Result<Measured> {
     measure(&sink, count, None, smtp_client::feed(postfix.address, count, load.bytes, None)).await
 }
 
-async fn issue(setup: &Setup, sink: &Sink, count: usize, load: Load) -> anyhow::Result<Measured> {
-    let installation = Installation::new(setup, &[]).await?;
+async fn issue(setup: &Setup, sink: &Sink, count: usize, load: Load, work: Work) -> anyhow::Result<Measured> {
+    let (name_server, address) = NameServer::start().await?;
+    let installation = Installation::new(setup, &[("DNS_SERVER", &address.to_string())]).await?;
     let node = installation.serve().await?;
-    node.api.account(sink.url(), json!("unlimited")).await?;
+    let mut account = json!({"name": "Sink", "url": sink.url(), "rate": "unlimited"});
+    match work {
+        Work::SignedIssue => name_server.verify(&node.api).await?,
+        Work::SesIssue => {
+            account["url"] = json!(format!("ses://KEY:SECRET@eu-west-1?endpoint=http://{}", sink.address));
+            account["events"] = json!({"provider": "ses", "key": "arn:aws:sns:eu-west-1:1:bench"});
+        }
+        Work::Events => {
+            account["events"] = json!({"provider": "postmark", "key": node.api.key});
+            sink.tally().first_lines = Some(Vec::new());
+        }
+        _ => {}
+    }
+    node.api.post("/accounts", account).await?;
     let issue = node.api.draft(&node.api.newsletter(content::csv(count)).await?, load.bytes).await?;
-    measure(sink, count, Some(&node), async { node.api.post(&format!("{issue}/send"), json!({})).await.map(drop) })
-        .await
+    let press = async { node.api.post(&format!("{issue}/send"), json!({})).await.map(drop) };
+    let sending = measure(sink, count, Some(&node), press).await?;
+    let Some(marks) = sink.tally().first_lines.take() else { return Ok(sending) };
+    events(&node, &issue, marks, count).await
+}
+
+/// `marks` are the header lines by which the copies are known, those of the summary's among them.
+async fn events(node: &Node, issue: &str, marks: Vec<String>, count: usize) -> anyhow::Result<Measured> {
+    let event = move |number: usize| {
+        let (kind, mark) =
+            (if number.is_multiple_of(50) { "Bounce" } else { "Delivery" }, marks[number].rsplit(' ').next());
+        json!({"RecordType": kind, "Type": "HardBounce", "Details": "550 5.1.1 no such user", "Metadata": {"postrider_id": mark}}).to_string()
+    };
+    let (login, kilobytes) =
+        (format!("Basic {}", STANDARD.encode(format!("bench:{}", node.api.key))), event(1).len() as f64 / 1000.0);
+    let (cpu_before, began) = (node.cpu()?, Instant::now());
+    http_client::post_each(&node.api, "/hooks/1", &login, 0..count, smtp_client::CLIENTS, event).await?;
+    let (rate, cpu) = (count as f64 / began.elapsed().as_secs_f64(), (node.cpu()? - cpu_before) / count as u32);
+    let report = node.api.get(&format!("{issue}/report")).await?;
+    let bounces = count.div_ceil(50);
+    anyhow::ensure!(
+        report["hard_bounces"] == bounces && report["delivered"] == count - bounces,
+        "events are missing: {report}"
+    );
+    Ok(Measured { rate, kilobytes, cost: Some((cpu, node.peak_megabytes()?)) })
 }
 
 async fn messages(setup: &Setup, sink: &Sink, count: usize, load: Load, door: Work) -> anyhow::Result<Measured> {
@@ -125,7 +182,7 @@ async fn messages(setup: &Setup, sink: &Sink, count: usize, load: Load, door: Wo
     let installation = Installation::new(setup, &[("SMTP_LISTEN", &smtp.to_string())]).await?;
     let node = installation.serve().await?;
     node.api.account(sink.url(), json!("unlimited")).await?;
-    let login = format!("AUTH PLAIN {}\r\n", encodify::base64::STANDARD.encode(format!("\0bench\0{}", node.api.key)));
+    let login = format!("AUTH PLAIN {}\r\n", STANDARD.encode(format!("\0bench\0{}", node.api.key)));
     let feed = async {
         match door {
             Work::Smtp => smtp_client::feed(smtp, count, load.bytes, Some(login)).await,

@@ -3,25 +3,21 @@
 //! Repeats are counted in the event's row, so the table grows with readers and links and not with
 //! visits. Any visit also proves that its copy arrived.
 
-use serde::Serialize;
+use std::borrow::Cow;
+
+use serde_json::json;
 
 use super::codes::Copy;
 use crate::app::App;
 use crate::error::Result;
+use crate::events::EventKind;
+use crate::ids::DeliveryId;
 use crate::mail::{Branding, Locale};
-use crate::queue::rows;
-use crate::store::{Fragment, Rows, Tx, sql};
+use crate::queue::{Status, rows};
+use crate::store::{Fragment, Param, Params, Rows, Tx, sql};
 use crate::together::{self, Together};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EventKind {
-    Open,
-    Click,
-    Unsubscribe,
-    MachineOpen,
-    MachineClick,
-}
+use crate::webhooks::Topic;
+use crate::webhooks::outbox::{self, About};
 
 pub struct Visit {
     pub copy: Copy,
@@ -38,14 +34,29 @@ pub const BY_A_PERSON: Fragment = Fragment(
         AND near.delivery_id = e.delivery_id AND ABS(near.first_at - e.first_at) < 2000000)))",
 );
 
+/// Whether a person opened delivery `d`. A click counts as an open too, since many clients load no images.
+pub const OPENED: Visited = Visited("'open', 'click'");
+pub const CLICKED: Visited = Visited("'click'");
+
+#[derive(Clone, Copy)]
+pub struct Visited(&'static str);
+
+impl Param<'_> for Visited {
+    fn add_to(self, _: &mut Params<'_>) -> Cow<'static, str> {
+        let rows = format!("events e WHERE e.lane_id = d.lane_id AND e.kind IN ({}) AND e.delivery_id = d.id", self.0);
+        format!("EXISTS (SELECT 1 FROM {rows} AND {})", BY_A_PERSON.0).into()
+    }
+}
+
 /// Gmail's image proxy is not among these: it fetches when a person opens the mail.
 fn is_machine(agent: &str) -> bool {
     const NAMES: [&str; 9] =
         ["bot/", "bot;", "crawler", "spider", "scanner", "proofpoint", "mimecast", "barracuda", "safelinks"];
+    let lower = agent.to_ascii_lowercase();
     // The bare agent is Apple's, which loads every image on arrival. The long ending is Gmail's prefetch.
     matches!(agent, "" | "Mozilla/5.0")
         || agent.ends_with("Edge/12.246 Mozilla/5.0")
-        || NAMES.iter().any(|name| agent.to_ascii_lowercase().contains(name))
+        || NAMES.iter().any(|name| lower.contains(name))
 }
 
 impl Visit {
@@ -81,11 +92,16 @@ impl Together for Visit {
                                                 WHERE i.id = r.issue AND x.subscriber_id = r.subscriber))
              GROUP BY d.lane_id, r.kind, d.id, r.link
              ON CONFLICT (lane_id, kind, delivery_id, link) DO UPDATE SET times = events.times + excluded.times, last_at = {now}
-             RETURNING delivery_id",
+             RETURNING delivery_id, kind, link",
             now = app.now(),
             rows = Rows::new("issue BIGINT, subscriber BIGINT, delivery BIGINT, kind TEXT, link BIGINT", rows),
         );
-        rows::confirm(tx, visited.column().await?).await?;
+        let visited: Vec<(DeliveryId, EventKind, i64)> = visited.all().await?;
+        rows::confirm(tx, visited.iter().map(|(delivery, ..)| *delivery), app.now()).await?;
+        let call = |(delivery, kind, occasion)| {
+            Some(About { delivery, topic: Topic::of(kind)?, occasion, status: None::<Status>, data: json!({}) })
+        };
+        outbox::about_deliveries(tx, visited.into_iter().filter_map(call).collect(), app.now()).await?;
         Ok(vec![(); visits.len()])
     }
 }

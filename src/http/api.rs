@@ -9,6 +9,7 @@ mod readers;
 mod segments;
 mod suppressions;
 mod templates;
+mod webhooks;
 
 use axum::Router;
 use axum::body::Body;
@@ -71,6 +72,7 @@ pub fn router() -> Router<App> {
         ("Issues", issues::routes()),
         ("Suppressions", suppressions::routes()),
         ("Accounts", accounts::routes()),
+        ("Webhooks", webhooks::routes()),
         ("Organisations", organisations::routes()),
     ];
     let mut all = Routes::with_openapi(Document::openapi());

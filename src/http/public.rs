@@ -7,20 +7,18 @@ mod archive;
 mod links;
 mod pages;
 
-use std::net::{IpAddr, SocketAddr};
-
 use askama::Template;
 use axum::Router;
-use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 
+use super::client::ClientAddress;
 use super::problem::Problem;
 use crate::app::App;
 use crate::error::Error;
 use crate::mail::{Branding, Locale};
-use crate::transport::is_public_address;
 
 pub fn router() -> Router<App> {
     Router::new()
@@ -56,25 +54,19 @@ struct Visitor {
     agent: String,
 }
 
-impl<S: Sync> FromRequestParts<S> for Visitor {
+impl FromRequestParts<App> for Visitor {
     type Rejection = std::convert::Infallible;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Self::Rejection> {
+        let ClientAddress(address) = ClientAddress::from_request_parts(parts, app).await?;
         let last = |name| {
             parts.headers.get_all(name).iter().next_back().and_then(|value| value.to_str().ok()).unwrap_or_default()
         };
-        let peer = parts
-            .extensions
-            .get::<ConnectInfo<SocketAddr>>()
-            .map_or(IpAddr::from([0; 4]), |peer| peer.ip().to_canonical());
-        // A peer on a private network is taken to be our proxy, and only what it added itself is believed.
-        let forwarded =
-            last("x-forwarded-for").rsplit(',').next().and_then(|address| address.trim().parse::<IpAddr>().ok());
         let languages = last("accept-language")
             .split(',')
             .filter_map(|range| Locale::try_from(range.split(';').next()?.to_string()).ok());
         Ok(Self {
-            address: forwarded.filter(|_| !is_public_address(peer)).unwrap_or(peer).to_string(),
+            address: address.to_string(),
             locale: { languages }.find(Locale::is_spoken),
             agent: last("user-agent").into(),
         })

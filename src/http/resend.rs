@@ -16,6 +16,7 @@ use super::extract::{By, Json, Keyed, Path, Query};
 use super::problem::Problem;
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::events::EventKind;
 use crate::messages::intake::{self, Call};
 use crate::messages::log::{self, Message, MessageFilter, WholeMessage};
 use crate::messages::{MessageFields, Source, actions};
@@ -90,9 +91,17 @@ async fn send_batch(
 
 fn describe(app: &App, message: &Message) -> Value {
     let record = &message.record;
+    let heard = |kinds: &[EventKind]| {
+        message.recipients.iter().flat_map(|to| &to.events).any(|event| kinds.contains(&event.kind))
+    };
     let last_event = match message.status {
+        Status::Sent if heard(&[EventKind::Complaint]) => "complained",
+        Status::Sent if heard(&[EventKind::HardBounce, EventKind::MailboxBounce, EventKind::SoftBounce]) => "bounced",
+        Status::Sent if heard(&[EventKind::Withheld]) => "suppressed",
         Status::Sent if message.recipients.iter().any(|recipient| recipient.clicked) => "clicked",
         Status::Sent if message.recipients.iter().any(|recipient| recipient.opened) => "opened",
+        Status::Sent if heard(&[EventKind::Delivered]) => "delivered",
+        Status::Sent if heard(&[EventKind::Delayed]) => "delivery_delayed",
         Status::Sent => "sent",
         Status::InQueue if record.send_earliest_at.is_some_and(|at| at > app.now()) => "scheduled",
         Status::InQueue | Status::NotReadyToQueue | Status::Sending => "queued",

@@ -66,6 +66,23 @@ fn fields(head: &[u8]) -> impl Iterator<Item = (String, &[u8])> {
     })
 }
 
+/// The names of a message's headers, in lower case.
+pub fn header_names(message: &[u8]) -> impl Iterator<Item = String> {
+    fields(split(message).0).map(|(name, _)| name)
+}
+
+/// Each header's name in lower case, and its value on one line.
+pub fn headers(message: &[u8]) -> Vec<(String, String)> {
+    let message = with_crlf(message[..message.len().min(MAX_HEAD)].into());
+    let value =
+        |field: &[u8]| one_line(String::from_utf8_lossy(field).split_once(':').unwrap_or_default().1.trim()).into();
+    fields(split(&message).0).map(|(name, field)| (name, value(field))).collect()
+}
+
+pub fn has_header(message: &[u8], name: &str) -> bool {
+    header_names(message).any(|has| has.eq_ignore_ascii_case(name))
+}
+
 impl Head {
     pub fn read(message: &[u8]) -> Result<Self, String> {
         let (head, _) = split(message);

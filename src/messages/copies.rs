@@ -23,7 +23,7 @@ use crate::recent::Recent;
 use crate::store::sql;
 use crate::templates::Kind;
 use crate::tenancy::domains;
-use crate::transport::{Envelope, Outgoing};
+use crate::transport::Outgoing;
 
 static UNSUBSCRIBE_TAG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{\s*unsubscribe_url\s*\}\}").expect("the pattern is a constant"));
@@ -48,7 +48,7 @@ pub async fn compose(app: &App, lane: &Lane, delivery: &Picked, id: MessageId) -
         None => written(app, &stored, lane, Copy::Message(id, delivery.id)),
     };
     let from = senders.first().map_or(&stored.record.from.address, |first| first).clone();
-    Ok(Outgoing { envelope: Envelope { from, to: delivery.email.clone() }, bytes })
+    Ok(Outgoing { author: stored.record.from.address.clone(), ..Outgoing::new(from, delivery.email.clone(), bytes) })
 }
 
 /// Small messages that were just taken in, since most leave within moments.

@@ -10,7 +10,7 @@ use utoipa::openapi::{ArrayBuilder, OneOfBuilder, RefOr, Schema};
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, MemberId};
-use crate::mail::submitted::is_header_name;
+use crate::mail::submitted::{OURS, is_header_name};
 use crate::mail::template::Data;
 use crate::mail::{Attachment, Locale, Mailbox};
 use crate::templates::Kind;
@@ -160,7 +160,7 @@ impl MessageFields {
 fn check_header(name: &str, value: &str) -> Result<(), &'static str> {
     let lower = name.to_ascii_lowercase();
     let structural =
-        ["content-", "resent-"].iter().any(|start| lower.starts_with(start)) && lower != "content-language";
+        ["content-", "resent-", OURS].iter().any(|start| lower.starts_with(start)) && lower != "content-language";
     if !is_header_name(name) {
         Err("is not a header's name")
     } else if RESERVED.contains(&lower.as_str()) || structural {

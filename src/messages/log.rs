@@ -11,6 +11,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::content::{Content, Record};
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
+use crate::feedback::history::{self, Heard};
+use crate::feedback::visits::{CLICKED, OPENED};
 use crate::ids::{DeliveryId, LaneId, MessageId, OrganisationId, SubscriberId};
 use crate::mail::{Address, off_thread, submitted};
 use crate::page::{Page, Paging};
@@ -86,6 +88,9 @@ pub struct MessageRecipient {
     pub note: Option<String>,
     pub opened: bool,
     pub clicked: bool,
+    /// What was heard of her copy after the hand-over.
+    #[sqlx(skip)]
+    pub events: Vec<Heard>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -134,8 +139,10 @@ pub async fn load(by: &Tenant, db: &Db, external_id: &str) -> Result<Message> {
 /// Any key may follow a message whose id it knows.
 pub async fn get(by: &Tenant, external_id: &str) -> Result<WholeMessage> {
     let mut message = load(by, &by.store, external_id).await?;
-    if let Some(waiting) = message.recipients.iter().find(|recipient| recipient.status == Status::InQueue) {
-        message.record.note = message.record.note.or(Lane::obstacle(&by.store, waiting.lane_id, by.now()).await?);
+    if let Some(waiting) = message.recipients.iter().find(|recipient| recipient.status == Status::InQueue)
+        && message.record.note.is_none()
+    {
+        message.record.note = Lane::obstacle(&by.store, waiting.lane_id, by.now()).await?;
     }
     let body = match Content::load(&by.store, message.id).await? {
         Some(content) => body(content).await?,
@@ -218,19 +225,22 @@ pub async fn newer_than(by: &Viewer, external_id: &str, limit: i64) -> Result<Pa
 
 async fn complete(db: &Db, rows: Vec<Row>) -> Result<Vec<Message>> {
     // A delivery that only waits for its `send_earliest_at` has failed no attempt, and shows as in the queue.
-    let all: Vec<MessageRecipient> = sql!(
+    let mut all: Vec<MessageRecipient> = sql!(
         db,
         "SELECT d.id, d.message_id, d.subscriber_id, d.lane_id, d.changed_at, d.email, d.failed_attempts, d.due_at AS next_attempt_at, d.note,
                 CASE WHEN d.status = 'waiting-for-next-attempt' AND d.failed_attempts + d.throttles = 0
                      THEN 'in-queue' ELSE d.status END AS status,
-                EXISTS (SELECT 1 FROM events WHERE lane_id = d.lane_id AND kind = 'open' AND delivery_id = d.id) AS opened,
-                EXISTS (SELECT 1 FROM events WHERE lane_id = d.lane_id AND kind = 'click' AND delivery_id = d.id) AS clicked
+                {OPENED} AS opened, {CLICKED} AS clicked
          FROM {ids} AS r CROSS JOIN deliveries d WHERE d.message_id = r.id ORDER BY d.id",
+        OPENED,
+        CLICKED,
         ids = Rows::ids(rows.iter().map(|row| row.id)),
     )
     .all()
     .await?;
     let mut attempts = report::attempts(db, all.iter().map(|recipient| recipient.id)).await?;
+    let mut heard = history::of(db, all.iter().map(|recipient| recipient.id)).await?;
+    all.iter_mut().for_each(|recipient| recipient.events = heard.remove(&recipient.id).unwrap_or_default());
     let mut recipients: HashMap<_, Vec<_>> = HashMap::new();
     all.into_iter().for_each(|recipient| recipients.entry(recipient.message_id).or_default().push(recipient));
     rows.into_iter()

@@ -2,11 +2,12 @@
 
 use crate::app::App;
 use crate::error::Result;
+use crate::events::EventKind;
 use crate::feedback::codes::Copy;
-use crate::feedback::visits::{EventKind, Subscription, Visit};
+use crate::feedback::visits::{Subscription, Visit};
 use crate::ids::{DeliveryId, MessageId, SubscriberId};
 use crate::store::sql;
-use crate::suppression::{Entry, Reason};
+use crate::suppression::{self, Entry, Reason};
 use crate::tenancy::organisations;
 use crate::together::Together;
 
@@ -61,7 +62,7 @@ pub async fn unsubscribe(app: &App, message: MessageId, delivery: DeliveryId) ->
         evidence: None,
         evidence_of: organisation,
     };
-    if entry.add(&tx, app.now()).await? {
+    if suppression::add_all(&tx, &[entry], app.now()).await? > 0 {
         Visit::write(
             app,
             &tx,

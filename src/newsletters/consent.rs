@@ -11,6 +11,7 @@ use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::SubscriberId;
 use crate::store::{Db, Rows, Tx, sql};
+use crate::webhooks::{Topic, outbox};
 
 #[derive(Debug, Clone, Copy, Serialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -46,17 +47,18 @@ pub async fn set_statuses(
         return Ok(0);
     }
     let rows = || Rows::new("id BIGINT, status TEXT", changes);
-    sql!(
+    let changed = sql!(
         tx,
         "INSERT INTO consents (subscriber_id, at, status, via, ip)
-         SELECT s.id, {now}, r.status, {via}, {ip} FROM {rows} AS r CROSS JOIN subscribers s WHERE s.id = r.id AND s.status <> r.status",
-        now,
-        via,
-        ip,
-        rows = rows(),
-    )
-    .run()
-    .await?;
+         SELECT s.id, {now}, r.status, {via}, {ip} FROM {rows} AS r CROSS JOIN subscribers s WHERE s.id = r.id AND s.status <> r.status
+         RETURNING subscriber_id, status", now, via, ip, rows = rows(), );
+    let topic = |(id, status)| match (status, via) {
+        (_, Via::Import) | (SubscriberStatus::Pending | SubscriberStatus::Undeliverable, _) => None,
+        (SubscriberStatus::Active, _) => Some((id, Topic::Subscribed)),
+        (SubscriberStatus::Unsubscribed, _) => Some((id, Topic::Unsubscribed)),
+    };
+    let news: Vec<_> = changed.all().await?.into_iter().filter_map(topic).collect();
+    outbox::about_subscribers(tx, &news, serde_json::json!({"via": via}), now).await?;
     sql!(
         tx,
         "UPDATE subscribers AS s SET status = r.status, status_since = {now}, was_active = s.status = 'active'

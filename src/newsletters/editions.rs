@@ -17,7 +17,7 @@ use crate::mail::{Body, Letter, Mailbox, Rendition, Stencil};
 use crate::queue::{Lane, Picked};
 use crate::store::sql;
 use crate::tenancy::domains;
-use crate::transport::{Envelope, Outgoing};
+use crate::transport::Outgoing;
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 /// Beyond this many bytes, the editions that were loaded first make room.
@@ -62,8 +62,7 @@ impl Editions {
             html: Some(&edition.html),
             ..Letter::new(&edition.from, &to, &subject, self.app.now(), &id)
         };
-        let envelope = Envelope { from: edition.from.address.clone(), to: email.clone() };
-        Ok(Outgoing { bytes: letter.compose(&reader), envelope })
+        Ok(Outgoing::new(edition.from.address.clone(), email.clone(), letter.compose(&reader)))
     }
 
     fn cell(&self, key: Key) -> Arc<OnceCell<Edition>> {

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::ids::{IssueId, LaneId};
 use crate::messages::notices::Notice;
 use crate::store::sql;
+use crate::webhooks::{Topic, outbox};
 
 const ENOUGH: i64 = 500;
 /// More than one in this many is too many.
@@ -23,6 +24,8 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
         app.store,
         "SELECT i.id, i.lane_id, i.resumed_at,
                 (SELECT COUNT(*) FROM deliveries WHERE lane_id = i.lane_id AND status = 'undeliverable' AND changed_at >= i.resumed_at),
+                (SELECT COUNT(*) FROM events e CROSS JOIN deliveries d
+                 WHERE e.lane_id = i.lane_id AND e.kind = 'hard_bounce' AND d.id = e.delivery_id AND d.changed_at >= i.resumed_at),
                 (SELECT COUNT(DISTINCT d.id) FROM suppressions x CROSS JOIN subscribers s CROSS JOIN deliveries d
                  WHERE x.reason = 'complaint' AND x.created_at >= i.resumed_at AND x.evidence_of = l.organisation_id
                    AND s.newsletter_id = i.newsletter_id AND s.email_key = x.email_key
@@ -30,7 +33,10 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
          FROM issues i JOIN lanes l ON l.id = i.lane_id WHERE i.lane_id IS NOT NULL AND i.closed_at IS NULL AND l.open
            AND EXISTS (SELECT 1 FROM deliveries WHERE lane_id = i.lane_id AND status = 'in-queue')",
     );
-    for (id, lane, since, bounces, complaints) in running.all::<(IssueId, LaneId, Timestamp, i64, i64)>().await? {
+    for (id, lane, since, refused, returned, complaints) in
+        running.all::<(IssueId, LaneId, Timestamp, i64, i64, i64)>().await?
+    {
+        let bounces = refused + returned;
         // With at least this many attempts the rates are fine, so there is no need to count further.
         let fine = (bounces * BOUNCES).max(complaints * COMPLAINTS);
         if fine <= ENOUGH {
@@ -44,7 +50,7 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
             since,
             fine,
         );
-        let attempts = bounces + sent.value::<i64>().await?;
+        let attempts = refused + sent.value::<i64>().await?;
         if (ENOUGH..fine).contains(&attempts) {
             let (count, what) =
                 if bounces * BOUNCES > attempts { (bounces, "bounced") } else { (complaints, "complained") };
@@ -57,12 +63,13 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
 
 async fn pause(app: &App, id: IssueId, reason: String) -> Result<()> {
     let issue = IssueRow::any(&app.store, id).await?;
-    let data = serde_json::json!({"subject": issue.plain_subject(), "reason": reason});
-    let notice = Notice::new(app, issue.organisation_id, "issue_paused", data, None).await?;
+    let data = serde_json::json!({"issue_id": id, "subject": issue.plain_subject(), "reason": reason});
+    let notice = Notice::new(app, issue.organisation_id, "issue_paused", data.clone(), None).await?;
     let tx = app.store.write().await?;
     if IssueRow::any(&tx, id).await?.status == IssueStatus::Sending {
         send::stop(&tx, &issue, IssueStatus::Paused, Some(reason)).await?;
         notice.queue(app, &tx).await?;
+        outbox::announce(&tx, issue.organisation_id, Topic::IssuePaused, &data, app.now()).await?;
     }
     tx.commit().await
 }

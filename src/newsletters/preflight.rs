@@ -10,15 +10,13 @@ use utoipa::ToSchema;
 use super::issues::{self, IssueRow};
 use super::{Publication, send};
 use crate::clock::Timestamp;
-use crate::dns;
 use crate::error::{Error, Result};
 use crate::feedback::codes;
 use crate::ids::IssueId;
 use crate::mail::{self, NoValues};
-use crate::settings::Settings;
 use crate::store::sql;
 use crate::suppression::BARRED;
-use crate::tenancy::Viewer;
+use crate::tenancy::{Viewer, domains};
 
 /// Gmail hides what follows, with the unsubscribe link and the pixel.
 const GMAIL_CLIP: usize = 102 * 1024;
@@ -115,28 +113,11 @@ pub async fn run(by: &Viewer, id: IssueId) -> Result<Preflight> {
     if takes.is_none() {
         warn("account", "there is no sending account, so the issue would wait".into());
     }
-    dns_faults(&by.settings, publication.from.address.domain()).await.into_iter().for_each(|text| warn("dns", text));
+    domains::sender_faults(&by.settings, publication.from.address.domain())
+        .await
+        .into_iter()
+        .for_each(|text| warn("dns", text));
 
     let starts_at = issue.scheduled_at.map_or(now, |at| at.max(now));
     Ok(Preflight { recipients, excluded, finishes_at: takes.map(|takes| starts_at + takes), refusal, warnings })
-}
-
-async fn dns_faults(settings: &Settings, domain: &str) -> Vec<String> {
-    let has = async |name: &str, start: &str| {
-        anyhow::Ok(dns::txt(settings, name).await?.iter().any(|record| record.to_ascii_lowercase().starts_with(start)))
-    };
-    let looked_up = async {
-        let mut faults = Vec::from_iter((!has(domain, "v=spf1").await?).then(|| format!("{domain} has no SPF record")));
-        // A subdomain without a DMARC record of its own has its parent's.
-        for name in std::iter::successors(Some(domain), |name| {
-            Some(name.split_once('.')?.1).filter(|parent| parent.contains('.'))
-        }) {
-            if has(&format!("_dmarc.{name}"), "v=dmarc1").await? {
-                return Ok(faults);
-            }
-        }
-        faults.push(format!("{domain} has no DMARC record, which Gmail, Yahoo and Outlook require of bulk senders"));
-        anyhow::Ok(faults)
-    };
-    looked_up.await.unwrap_or_else(|error| vec![format!("the records of {domain} could not be looked up: {error}")])
 }

@@ -13,6 +13,7 @@ use super::subscribers::{self, Subscriber};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::Result;
+use crate::feedback::visits::BY_A_PERSON;
 use crate::ids::{IssueId, NewsletterId, SubscriberId};
 use crate::messages::actions;
 use crate::queue::{Status, rows};
@@ -43,10 +44,13 @@ pub async fn export(by: &Viewer, id: SubscriberId) -> Result<ReaderData> {
     let issues = sql!(
         by.store,
         "SELECT i.id AS issue_id, i.subject, d.status,
-                (SELECT MIN(first_at) FROM events WHERE lane_id = d.lane_id AND kind = 'open' AND delivery_id = d.id) AS opened_at,
-                (SELECT MIN(first_at) FROM events WHERE lane_id = d.lane_id AND kind = 'click' AND delivery_id = d.id) AS clicked_at
+                (SELECT MIN(first_at) FROM events e WHERE e.lane_id = d.lane_id AND e.kind IN ('open', 'click')
+                   AND e.delivery_id = d.id AND {BY_A_PERSON}) AS opened_at,
+                (SELECT MIN(first_at) FROM events e WHERE e.lane_id = d.lane_id AND e.kind = 'click'
+                   AND e.delivery_id = d.id AND {BY_A_PERSON}) AS clicked_at
          FROM issues i CROSS JOIN deliveries d
          WHERE i.newsletter_id = {newsletter} AND d.lane_id = i.lane_id AND d.subscriber_id = {id} ORDER BY i.id",
+        BY_A_PERSON,
         newsletter = subscriber.newsletter_id,
         id,
     );

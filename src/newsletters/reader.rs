@@ -48,15 +48,15 @@ impl<'a> Reader<'a> {
             other => Some(other.to_string().into()),
         }
     }
+}
 
-    /// `Ana Lind` and `Lind, Ana` are both Ana and Lind.
-    fn given_and_family_name(&self) -> (&str, &str) {
-        match self.name.split_once(',') {
-            Some((family, given)) if !family.trim().contains(' ') => {
-                (given.split_whitespace().next().unwrap_or(""), family)
-            }
-            _ => self.name.split_once(' ').unwrap_or((self.name, "")),
+/// `Ana Lind` and `Lind, Ana` are both Ana and Lind.
+pub fn given_and_family_name(name: &str) -> (&str, &str) {
+    match name.split_once(',') {
+        Some((family, given)) if !family.trim().contains(' ') => {
+            (given.split_whitespace().next().unwrap_or(""), family)
         }
+        _ => name.split_once(' ').unwrap_or((name, "")),
     }
 }
 
@@ -68,8 +68,8 @@ impl Values for Reader<'_> {
             Value::Field(name) => match name.as_str() {
                 "email" => Some(self.email.into()),
                 "name" => Some(self.name.into()),
-                "first_name" => self.field(name).or_else(|| Some(self.given_and_family_name().0.into())),
-                "last_name" => self.field(name).or_else(|| Some(self.given_and_family_name().1.trim().into())),
+                "first_name" => self.field(name).or_else(|| Some(given_and_family_name(self.name).0.into())),
+                "last_name" => self.field(name).or_else(|| Some(given_and_family_name(self.name).1.trim().into())),
                 _ => self.field(name),
             },
         }

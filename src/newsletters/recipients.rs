@@ -7,7 +7,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::issues::IssueRow;
 use crate::error::Result;
-use crate::feedback::visits::BY_A_PERSON;
+use crate::events::EventKind;
+use crate::feedback::history::{self, Heard};
+use crate::feedback::visits::{BY_A_PERSON, OPENED};
 use crate::ids::{DeliveryId, IssueId, LaneId, SubscriberId};
 use crate::mail::Address;
 use crate::page::{Page, Paging};
@@ -31,6 +33,9 @@ pub struct IssueRecipient {
     pub clicked: Vec<i64>,
     #[sqlx(skip)]
     pub attempts: Vec<Attempt>,
+    /// What was heard of her copy after the hand-over.
+    #[sqlx(skip)]
+    pub events: Vec<Heard>,
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -40,6 +45,8 @@ pub struct RecipientFilter {
     #[param(value_type = Option<String>)]
     pub status: Option<Group>,
     pub email: Option<Address>,
+    /// Only those whose copy has had such an event.
+    pub event: Option<EventKind>,
 }
 
 /// The statuses that a filter stands for.
@@ -69,6 +76,7 @@ struct First {
     lane: Option<LaneId>,
     statuses: Vec<Status>,
     only: Option<DeliveryId>,
+    event: Option<EventKind>,
     after: i64,
     count: i64,
 }
@@ -77,6 +85,16 @@ impl Param<'_> for First {
     fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
         let (lane, after, count) = (params.add(self.lane), params.add(self.after), params.add(self.count));
         let only = params.add(When("id = ?", self.only));
+        if let Some(kind) = self.event {
+            let (kind, statuses) = (params.add(kind), self.statuses.iter().map(|status| (status,)));
+            let statuses = params.add(Rows::new("status TEXT", statuses));
+            let rows = format!(
+                "events e CROSS JOIN deliveries WHERE e.lane_id = {lane} AND kind = {kind} AND delivery_id > {after}"
+            );
+            let fits = format!("id = delivery_id AND status IN {statuses} AND {only}");
+            return format!("(SELECT DISTINCT delivery_id AS id FROM {rows} AND {fits} ORDER BY 1 LIMIT {count})")
+                .into();
+        }
         let each = self.statuses.into_iter().map(|status| {
             let rows = format!(
                 "deliveries WHERE lane_id = {lane} AND status = {} AND id > {after} AND {only}",
@@ -105,11 +123,17 @@ pub async fn list(by: &Viewer, id: IssueId, filter: RecipientFilter, paging: &Pa
     let statuses = filter.status.map_or(Status::ALL.to_vec(), |group| group.0);
     let rows: Vec<IssueRecipient> = sql!(
         by.store,
-        "SELECT d.id, d.subscriber_id, d.email, d.status, d.note, EXISTS (
-             SELECT 1 FROM events e WHERE e.lane_id = d.lane_id AND e.kind IN ('open', 'click') AND e.delivery_id = d.id AND {BY_A_PERSON}) AS opened
+        "SELECT d.id, d.subscriber_id, d.email, d.status, d.note, {OPENED} AS opened
          FROM {first} AS r CROSS JOIN deliveries d WHERE d.id = r.id ORDER BY d.id",
-        BY_A_PERSON,
-        first = First { lane: issue.lane_id, statuses, only: reader, after: paging.after(), count: paging.fetch()? },
+        OPENED,
+        first = First {
+            lane: issue.lane_id,
+            statuses,
+            only: reader,
+            event: filter.event,
+            after: paging.after(),
+            count: paging.fetch()?
+        },
     )
     .all()
     .await?;
@@ -126,7 +150,9 @@ pub async fn list(by: &Viewer, id: IssueId, filter: RecipientFilter, paging: &Pa
     )
     .all()
     .await?;
+    let mut heard = history::of(&by.store, page.data.iter().map(|row| row.id)).await?;
     for row in &mut page.data {
+        row.events = heard.remove(&row.id).unwrap_or_default();
         row.clicked = clicks.iter().filter(|(id, _)| *id == row.id).map(|(_, link)| *link).collect();
         row.attempts = attempts.remove(&row.id).unwrap_or_default();
         row.note = row.note.take().or(row.attempts.last().map(|attempt| attempt.reply.clone()));

@@ -10,13 +10,15 @@ use super::issues::IssueRow;
 use super::{Publication, archive};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::feedback::visits::BY_A_PERSON;
+use crate::feedback::history::{self, Fates};
+use crate::feedback::visits::{BY_A_PERSON, CLICKED, OPENED};
 use crate::ids::{IssueId, LaneId};
 use crate::mail::{NoValues, Stencil};
 use crate::messages::notices::Notice;
 use crate::queue::report::{self, Counts};
 use crate::store::{Db, Fragment, sql};
 use crate::tenancy::Viewer;
+use crate::webhooks::{Topic, outbox};
 
 /// The mailbox provider of delivery `d`, going by its domain.
 const PROVIDER: Fragment = Fragment(
@@ -33,6 +35,8 @@ const PROVIDER: Fragment = Fragment(
 #[derive(Default, Serialize, ToSchema)]
 pub struct Report {
     pub counts: Counts,
+    #[serde(flatten)]
+    pub fates: Fates,
     /// False if it went out with tracking off, so that there are no opens or clicks to count.
     pub tracked: bool,
     #[serde(flatten)]
@@ -84,12 +88,14 @@ async fn build(db: &Db, issue: &IssueRow) -> Result<Report> {
                 COUNT(DISTINCT CASE WHEN kind = 'unsubscribe' THEN delivery_id END) AS unsubscribes,
                 COUNT(DISTINCT CASE WHEN kind = 'machine_open' THEN delivery_id END) AS machine_opens,
                 COUNT(DISTINCT CASE WHEN kind IN ('click', 'machine_click') AND NOT human THEN delivery_id END) AS machine_clicks
-         FROM (SELECT e.kind, e.delivery_id, {BY_A_PERSON} AS human FROM events e WHERE e.lane_id = {lane}) AS judged",
+         FROM (SELECT e.kind, e.delivery_id, {BY_A_PERSON} AS human FROM events e
+               WHERE e.lane_id = {lane} AND e.kind IN ('open', 'click', 'unsubscribe', 'machine_open', 'machine_click')) AS judged",
         BY_A_PERSON,
         lane,
     );
     Ok(Report {
         counts: report::counts(db, lane).await?,
+        fates: history::fates(db, lane).await?,
         tracked: issue.tracked,
         engagement: engagement.one("row").await?,
         links: links(db, issue.id, lane).await?,
@@ -123,15 +129,10 @@ async fn providers(db: &Db, lane: LaneId) -> Result<Vec<ProviderReport>> {
         db,
         "SELECT {PROVIDER} AS provider, COUNT(*) FILTER (WHERE d.status = 'sent') AS sent,
                 COUNT(*) FILTER (WHERE d.status <> 'sent') AS failed,
-                COUNT(*) FILTER (WHERE EXISTS (SELECT 1 FROM events e WHERE e.lane_id = {lane} AND e.kind IN ('open', 'click')
-                                               AND e.delivery_id = d.id AND {BY_A_PERSON})) AS opens,
-                COUNT(*) FILTER (WHERE EXISTS (SELECT 1 FROM events e WHERE e.lane_id = {lane} AND e.kind = 'click'
-                                               AND e.delivery_id = d.id AND {BY_A_PERSON})) AS clicks
+                COUNT(*) FILTER (WHERE {OPENED}) AS opens, COUNT(*) FILTER (WHERE {CLICKED}) AS clicks
          FROM deliveries d WHERE d.lane_id = {lane} AND d.status IN ('sent', 'preparing-error', 'sending-error', 'undeliverable')
          GROUP BY 1 ORDER BY 2 DESC, 1",
-        PROVIDER,
-        lane,
-        BY_A_PERSON,
+        PROVIDER, lane, OPENED, CLICKED,
     )
     .all()
     .await
@@ -148,8 +149,8 @@ pub async fn mail(app: &App, id: IssueId) -> Result<()> {
     report.links.retain(|link| link.clicks > 0);
     report.links.truncate(5);
     let publication = Publication::by_id(&app.store, issue.newsletter_id).await?;
-    let data = serde_json::json!({"newsletter": publication.branding.name, "subject": issue.plain_subject(), "report": report});
-    let notice = Notice::new(app, issue.organisation_id, "issue_report", data, Some(publication.from)).await?;
+    let data = serde_json::json!({"issue_id": id, "newsletter": publication.branding.name, "subject": issue.plain_subject(), "report": report});
+    let notice = Notice::new(app, issue.organisation_id, "issue_report", data.clone(), Some(publication.from)).await?;
 
     let tx = app.store.write().await?;
     let first = sql!(
@@ -160,6 +161,7 @@ pub async fn mail(app: &App, id: IssueId) -> Result<()> {
     );
     if first.run().await? > 0 {
         notice.queue(app, &tx).await?;
+        outbox::announce(&tx, issue.organisation_id, Topic::IssueReported, &data, app.now()).await?;
     }
     tx.commit().await
 }

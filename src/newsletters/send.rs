@@ -203,11 +203,15 @@ pub async fn retry(by: &Editor, id: IssueId, Retry { readers }: Retry) -> Result
 
 /// Counts the unconfirmed as sent, for someone who has seen them in the provider's log.
 pub async fn settle(by: &Editor, id: IssueId) -> Result<Issue> {
-    press(by, id, "issue.settle_unconfirmed", async |tx, issue| {
-        while rows::confirm_lane(tx, closed_lane(issue)?).await? {}
-        Ok(())
-    })
-    .await
+    loop {
+        let tx = by.store.write().await?;
+        let issue = IssueRow::load(by, &tx, id).await?;
+        if !rows::confirm_lane(&tx, closed_lane(&issue)?, by.now()).await? {
+            by.commit(tx, "issue.settle_unconfirmed", id).await?;
+            return issue.view(by).await;
+        }
+        tx.commit().await?;
+    }
 }
 
 /// Withdraws every copy that has not been claimed, for good.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::consent::{self, Via};
+use super::reader::given_and_family_name;
 use super::subscribers::{self, SubscriberStatus};
 use super::{Publication, privacy};
 use crate::app::App;
@@ -141,7 +142,7 @@ pub async fn find(app: &App, secret: &str) -> Result<Confirmation> {
 pub async fn confirm(app: &App, secret: &str, client: String) -> Result<()> {
     let Confirmation { newsletter_id, subscriber_id: id, email, name, locale, .. } = find(app, secret).await?;
     let publication = Publication::by_id(&app.store, newsletter_id).await?;
-    let first_name = name.as_deref().and_then(|name| name.split_whitespace().next());
+    let first_name = name.as_deref().map(|name| given_and_family_name(name).0);
     let data = json!({"newsletter": publication.branding.name, "newsletter_id": newsletter_id, "email": email, "name": name, "first_name": first_name});
     let event = Event {
         kind: CONFIRMED_EVENT.to_string().try_into().map_err(|cause| Error::invalid("type", cause))?,

@@ -1,6 +1,6 @@
-//! The mail that tells an issue's owners how its send went.
+//! Tells an issue's owners, and its webhooks, how its send went.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::close_out::Ending;
 use crate::app::App;
@@ -9,10 +9,24 @@ use crate::ids::{IssueId, LaneId, OrganisationId};
 use crate::mail::with_defaults;
 use crate::messages::notices::Notice;
 use crate::queue::report;
-use crate::store::sql;
+use crate::store::{Tx, sql};
 use crate::text::shortened;
+use crate::webhooks::{Topic, outbox};
 
-pub async fn notice(app: &App, id: IssueId, lane: LaneId, ending: &Ending) -> Result<Notice> {
+pub struct Summary {
+    organisation: OrganisationId,
+    data: Value,
+    mail: Notice,
+}
+
+impl Summary {
+    pub async fn queue(&self, app: &App, tx: &Tx) -> Result<()> {
+        self.mail.queue(app, tx).await?;
+        outbox::announce(tx, self.organisation, Topic::IssueClosed, &self.data, app.now()).await
+    }
+}
+
+pub async fn notice(app: &App, id: IssueId, lane: LaneId, ending: &Ending) -> Result<Summary> {
     let (organisation, newsletter, subject, sender): (OrganisationId, String, String, String) = sql!(
         app.store,
         "SELECT n.organisation_id, n.name, i.subject, i.sender FROM issues i JOIN newsletters n ON n.id = i.newsletter_id WHERE i.id = {id}",
@@ -27,6 +41,7 @@ pub async fn notice(app: &App, id: IssueId, lane: LaneId, ending: &Ending) -> Re
         main_failure = reasons.map(|(reason, count)| json!({"reason": reason, "count": count})).next();
     }
     let data = json!({
+        "issue_id": id,
         "newsletter": newsletter,
         "subject": shortened(&with_defaults(&subject), 100),
         "status": ending.status,
@@ -34,5 +49,6 @@ pub async fn notice(app: &App, id: IssueId, lane: LaneId, ending: &Ending) -> Re
         "counts": counts,
         "main_failure": main_failure,
     });
-    Notice::new(app, organisation, "issue_summary", data, sender.parse().ok()).await
+    let mail = Notice::new(app, organisation, "issue_summary", data.clone(), sender.parse().ok()).await?;
+    Ok(Summary { organisation, data, mail })
 }

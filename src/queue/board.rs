@@ -70,6 +70,10 @@ impl Board {
         self.outlets.get_mut(&account)
     }
 
+    pub fn outlets(&self) -> impl Iterator<Item = &Outlet> {
+        self.outlets.values()
+    }
+
     pub fn line(&mut self, lane: LaneId) -> Option<&mut Line> {
         self.outlets.get_mut(self.routes.get(&lane)?)?.lines.get_mut(&lane)
     }

@@ -10,6 +10,7 @@ use super::delivery::Delivery;
 use super::ledger::{Attempt, Effect};
 use super::outlet::{Noted, Outlet};
 use super::policy::Outcome;
+use super::stamp::stamp;
 use super::{Shared, quota};
 use crate::clock::Timestamp;
 use crate::error::Error;
@@ -83,7 +84,7 @@ impl Courier {
     }
 
     async fn open(&self) -> Option<Session> {
-        let opened = Session::open(&self.shared.dialer, &self.account.endpoint, self.account.trusted).await;
+        let opened = self.account.connect(&self.shared.app).await;
         let failed = |answer| {
             let effect = self.with_outlet(|outlet| {
                 let others = outlet.pool.idle() + outlet.pool.working - usize::from(!self.dialling);
@@ -104,7 +105,11 @@ impl Courier {
 
     async fn compose(&self, delivery: Delivery) -> Option<Box<Parcel>> {
         let started_at = self.now();
-        match self.shared.composer.compose(&delivery.lane, &delivery.row).await {
+        let composed = async {
+            let mail = self.shared.composer.compose(&delivery.lane, &delivery.row).await?;
+            stamp(&self.shared.app, &self.account, &delivery.lane, &delivery.row, mail).await
+        };
+        match composed.await {
             Ok(mail) => return Some(Box::new(Parcel { delivery, mail })),
             Err(error @ Error::Database(_)) => {
                 tracing::error!(%error, "cannot read a delivery's content");
@@ -188,7 +193,7 @@ impl Courier {
         let noted = Noted {
             account,
             delivery: &delivery,
-            from: mail.map(|mail| &mail.envelope.from),
+            from: mail.map(|mail| &mail.author),
             answer: &answer,
             outcome: &outcome,
             now,
@@ -199,7 +204,8 @@ impl Courier {
         if claimed_in_vain && quota::applies(&delivery.lane) {
             effects.push(Effect::Refund(delivery.lane.clone()));
         }
-        let attempt = Attempt::new(&delivery.row, Some(account.id), answer, started_at, now);
+        let provider_id = answer.provider_id().filter(|_| account.events_from.is_some()).map(String::from);
+        let attempt = Attempt { provider_id, ..Attempt::new(&delivery.row, Some(account.id), answer, started_at, now) };
         delivery.record(outcome, attempt, effects);
     }
 }

@@ -6,6 +6,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::Shared;
 use super::lanes::{Lane, LaneKind, ROUTE};
 use super::pick::peek;
@@ -14,12 +16,12 @@ use crate::clock::{Timestamp, doubled};
 use crate::error::Result;
 use crate::ids::{AccountId, LaneId, OrganisationId};
 use crate::jobs::Job;
-use crate::mail::{Address, Body, Letter, Mailbox, NoValues};
-use crate::secrets::token;
+use crate::mail::Address;
 use crate::store::{Signal, Tx, sql};
 use crate::tenancy::accounts::{Account, PauseKind};
 use crate::tenancy::members::owners;
-use crate::transport::{Answer, Envelope, Outgoing, Session, Verdict};
+use crate::transport::{Answer, Outgoing, Verdict};
+use crate::webhooks::{Topic, outbox};
 
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 /// An account that fails again within this time of resuming is flapping, and keeps its long gaps.
@@ -69,6 +71,8 @@ pub async fn pause(app: &App, tx: &Tx, pause: &Pause) -> Result<()> {
     .await?;
     if was != Some(kind) {
         tracing::warn!(%account, reason, "the account is paused");
+        outbox::announce(tx, owner, Topic::AccountPaused, &json!({"account_id": account, "reason": reason}), now)
+            .await?;
     }
     let first_gap = app.settings.probe_interval;
     Job::Probe(*account).schedule(tx, now + doubled(first_gap, probes, LONGEST_GAP.max(first_gap))).await?;
@@ -132,17 +136,25 @@ pub(super) async fn probe(shared: &Shared, id: AccountId) -> Result<()> {
     if let Some(Answer { verdict, text, .. }) = failure {
         pause(app, &tx, &Pause { account: id, revision, verdict, reason: text, last_sender: None }).await?;
     } else {
-        sql!(
+        let resumed = sql!(
             tx,
             "UPDATE accounts SET pause = NULL, reason = NULL, resumed_at = {now}, revision = revision + 1
              WHERE id = {id} AND revision = {revision}",
             now = app.now(),
             id,
-            revision,
-        )
-        .run()
-        .await?;
-        tracing::info!(account = %id, "the account works again");
+            revision
+        );
+        if resumed.run().await? > 0 {
+            tracing::info!(account = %id, "the account works again");
+            outbox::announce(
+                &tx,
+                account.organisation_id,
+                Topic::AccountResumed,
+                &json!({"account_id": id}),
+                app.now(),
+            )
+            .await?;
+        }
         tx.signal(Signal::Queue);
     }
     tx.commit().await
@@ -151,16 +163,13 @@ pub(super) async fn probe(shared: &Shared, id: AccountId) -> Result<()> {
 /// What is still wrong with the account, if anything. A refusal of the test message itself is an
 /// answer from a provider that works.
 async fn try_account(shared: &Shared, account: &Account, mail: Option<Outgoing>) -> Option<Answer> {
-    let mut session = match Session::open(&shared.dialer, &account.endpoint, account.trusted).await {
+    let mut session = match account.connect(&shared.app).await {
         Ok(session) => session,
         Err(failure) => return Some(failure),
     };
     let mut answer = None;
     if let Some(mail) = mail {
-        answer = Some(match session.prepare(&mail).await {
-            Ok(()) => session.commit(&mail, None).await,
-            Err(refusal) => refusal,
-        });
+        answer = Some(session.send(&mail).await);
     }
     session.close().await;
     answer.filter(|answer| matches!(answer.verdict, Verdict::Outage | Verdict::AccountFault | Verdict::Doubt))
@@ -174,7 +183,7 @@ async fn test_message(shared: &Shared, account: &Account) -> Result<Option<Outgo
         if from.is_none()
             && let Some(first) = peek(&app.store, lane.id).await?
         {
-            from = shared.composer.compose(&lane, &first).await.ok().map(|mail| mail.envelope.from);
+            from = shared.composer.compose(&lane, &first).await.ok().map(|mail| mail.author);
         }
     }
     let Some(from) = from else { return Ok(None) };
@@ -186,12 +195,5 @@ async fn test_message(shared: &Shared, account: &Account) -> Result<Option<Outgo
          and the mail that was waiting now follows.\n",
         account.name,
     );
-    let (sender, recipients, id, text) =
-        (Mailbox::from(from.clone()), [to.clone().into()], token::<16>()?, Body::from(text));
-    let letter = Letter {
-        headers: &[("Auto-Submitted", "auto-generated")],
-        text: Some(&text),
-        ..Letter::new(&sender, &recipients, "Postrider test message", app.now(), &id)
-    };
-    Ok(Some(Outgoing { bytes: letter.compose(&NoValues), envelope: Envelope { from, to } }))
+    account.test_message(app, from.into(), to, text).await.map(Some)
 }

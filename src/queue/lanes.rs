@@ -44,7 +44,8 @@ pub(super) const RUNNABLE: Fragment = Fragment("(l.open AND NOT o.suspended AND 
 /// The columns of [`Lane`].
 pub(super) const LANE: Fragment = Fragment(
     "l.id, l.organisation_id, l.kind, l.priority, l.openings, l.first_id, l.batch_size,
-     a.id AS account_id, a.daily_quota,
+     a.id AS account_id,
+     COALESCE(a.daily_quota, a.reported_quota) AS daily_quota, a.used_elsewhere,
      a.organisation_id <> o.id AND NOT o.is_operator AS borrowed,
      CASE WHEN a.organisation_id <> o.id THEN o.daily_cap END AS daily_cap",
 );
@@ -64,6 +65,8 @@ pub struct Lane {
     first_id: Option<i64>,
     batch_size: Option<i64>,
     pub(super) daily_quota: Option<i64>,
+    /// Of that quota, by mail that did not go through this server.
+    pub(super) used_elsewhere: i64,
     /// The organisation's share of a day, on an account that is not its own.
     pub(super) daily_cap: Option<i64>,
 }

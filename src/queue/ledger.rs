@@ -21,9 +21,11 @@ use crate::app::App;
 use crate::clock::{Timestamp, doubled};
 use crate::error::Result;
 use crate::ids::{AccountId, DeliveryId, LaneId, NodeId};
+use crate::jobs::Job;
 use crate::store::{Rows, Signal, Tx, sql};
 use crate::suppression::{self, BARRED};
 use crate::transport::Answer;
+use crate::webhooks::outbox;
 
 /// Keeps one transaction short when a backlog of entries has built up.
 const MAX_GROUP: usize = 2000;
@@ -35,11 +37,15 @@ pub struct Attempt {
     pub started_at: Timestamp,
     pub took: Duration,
     pub answer: Answer,
+    /// What the provider will call it in its events.
+    pub provider_id: Option<String>,
 }
 
 /// What an answer changes beyond its own delivery.
 pub enum Effect {
     Suppress(suppression::Entry),
+    /// It counts towards that entry.
+    SoftBounce(suppression::Entry, DeliveryId),
     /// The rest of a throttled batch waits as its throttled delivery does.
     Park {
         batch: Range<DeliveryId>,
@@ -122,7 +128,15 @@ impl Attempt {
         started_at: Timestamp,
         now: Timestamp,
     ) -> Self {
-        Self { delivery: row.id, version: row.version, account, started_at, took: now.since(started_at), answer }
+        Self {
+            delivery: row.id,
+            version: row.version,
+            account,
+            started_at,
+            took: now.since(started_at),
+            answer,
+            provider_id: None,
+        }
     }
 }
 
@@ -189,6 +203,7 @@ async fn store(app: &App, group: &mut Group, waiting: &mut mpsc::UnboundedReceiv
     let now = app.now();
     store_outcomes(&tx, &group.outcomes, now).await?;
     store_attempts(&tx, &group.attempts).await?;
+    store_provider_ids(&tx, &group.attempts, now).await?;
     for effect in &group.effects {
         apply(app, &tx, effect).await?;
     }
@@ -232,7 +247,12 @@ pub async fn store_outcomes(tx: &Tx, outcomes: &[Outcome], now: Timestamp) -> Re
         }
     }
     tx.signal(Signal::Settled);
-    Ok(())
+    let told = outcomes
+        .iter()
+        .filter(|outcome| !outcome.of_issue || !matches!(outcome.status, Status::Sent | Status::Skipped));
+    let calls =
+        told.filter_map(|outcome| rows::ending(outcome.id, outcome.version, outcome.status, outcome.note.as_deref()));
+    outbox::about_deliveries(tx, calls.collect(), now).await
 }
 
 pub async fn store_attempts(tx: &Tx, attempts: &[Attempt]) -> Result<()> {
@@ -261,9 +281,31 @@ pub async fn store_attempts(tx: &Tx, attempts: &[Attempt]) -> Result<()> {
     .map(drop)
 }
 
+async fn store_provider_ids(tx: &Tx, attempts: &[Attempt], now: Timestamp) -> Result<()> {
+    let ids: Vec<_> = attempts.iter().filter_map(|a| Some((a.account, a.provider_id.as_ref()?, a.delivery))).collect();
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let rows = || Rows::new("account_id BIGINT, provider_id TEXT, delivery_id BIGINT", &ids);
+    sql!(tx, "INSERT INTO provider_ids SELECT * FROM {rows} AS r WHERE TRUE ON CONFLICT DO NOTHING", rows = rows())
+        .run()
+        .await?;
+    let awaited = sql!(
+        tx,
+        "SELECT DISTINCT r.account_id FROM {rows} AS r CROSS JOIN unmatched u
+         WHERE u.account_id = r.account_id AND u.provider_id = r.provider_id",
+        rows = rows(),
+    );
+    for account in awaited.column().await? {
+        Job::MatchEarly(account).schedule(tx, now).await?;
+    }
+    Ok(())
+}
+
 async fn apply(app: &App, tx: &Tx, effect: &Effect) -> Result<()> {
     match effect {
-        Effect::Suppress(entry) => entry.add(tx, app.now()).await.map(drop),
+        Effect::Suppress(entry) => suppression::add_all(tx, std::slice::from_ref(entry), app.now()).await.map(drop),
+        Effect::SoftBounce(entry, delivery) => suppression::soft::note(tx, entry, *delivery, app.now()).await,
         Effect::Park { batch, like } => rows::park(tx, batch, like).await,
         Effect::Halt { lane, fault } => Lane::halt(tx, *lane, fault).await,
         Effect::Pause(pause) => health::pause(app, tx, pause).await,

@@ -8,6 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Status;
 use super::delivery::Delivery;
 use super::health::Pause;
 use super::lanes::Lane;
@@ -19,6 +20,7 @@ use super::pool::Pool;
 use crate::clock::Timestamp;
 use crate::ids::LaneId;
 use crate::mail::Address;
+use crate::mail::bounce::{self, Cause};
 use crate::suppression::{Entry, Reason};
 use crate::tenancy::accounts::Account;
 use crate::transport::{Answer, Stage, Verdict, gist};
@@ -117,6 +119,8 @@ impl Outlet {
         let Noted { account, delivery, from, answer, outcome, now } = noted;
         let (row, lane) = (&delivery.row, &delivery.lane);
         let mut effects = Vec::new();
+        let entry =
+            |reason| Entry::heard(&row.email, reason, lane.organisation_id, account.trusted, Some(&answer.text));
         match answer.verdict {
             Verdict::Doubt => self.doubts += 1,
             _ if answer.stage == Stage::Message => self.doubts = 0,
@@ -129,13 +133,12 @@ impl Outlet {
                     self.last_sender = from.cloned();
                 }
             }
-            Verdict::DeadAddress => effects.push(Effect::Suppress(Entry {
-                address: row.email.clone(),
-                reason: Reason::HardBounce,
-                binds: (!account.trusted).then_some(lane.organisation_id),
-                evidence: Some(answer.text.clone()),
-                evidence_of: lane.organisation_id,
-            })),
+            Verdict::DeadAddress => effects.push(Effect::Suppress(entry(Reason::HardBounce))),
+            Verdict::Refused | Verdict::Deferred
+                if outcome.status == Status::SendingError && bounce::cause(&answer.text) == Cause::Mailbox =>
+            {
+                effects.push(Effect::SoftBounce(entry(Reason::SoftBounces), row.id));
+            }
             Verdict::Throttled => {
                 effects.push(Effect::Slow { account: account.id, rate: self.pace.note_throttle(now, usual_rate) });
                 if let Some(batch) = lane.batch_of(row.id) {
@@ -163,7 +166,7 @@ impl Outlet {
             return Some(format!("the sender is refused: {}", answer.text));
         }
         let (reason, count) = &mut self.lines.get_mut(&lane)?.refusals;
-        if answer.verdict != Verdict::Refused || !answer.text.starts_with('5') {
+        if answer.verdict != Verdict::Refused || !answer.text.starts_with(['4', '5']) {
             *count = 0;
             return None;
         }

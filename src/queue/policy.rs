@@ -19,6 +19,7 @@ const MAX_DOUBTS: i64 = 5;
 pub struct Outcome {
     pub id: DeliveryId,
     pub lane: LaneId,
+    pub of_issue: bool,
     pub version: i64,
     pub status: Status,
     /// When it goes back in the queue. A waiting delivery without one waits for a person.
@@ -37,6 +38,7 @@ impl Outcome {
         Self {
             id: row.id,
             lane: row.lane_id,
+            of_issue: row.is_of_issue(),
             version: row.version,
             status: Status::InQueue,
             due_at: None,

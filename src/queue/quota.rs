@@ -1,19 +1,13 @@
 //! Daily quotas: an account's, and an organisation's share of an account that is not its own.
 //!
-//! A day is the last 24 hours, counted in steps of ten minutes and rounded against us. Use is
-//! counted with the claim, so nodes cannot overshoot together. The last 5% of an account's quota is
-//! kept for transactional mail.
+//! Use is counted with the claim, so nodes cannot overshoot together. The last 5% of an account's quota
+//! is kept for transactional mail.
 
 use super::lanes::{Lane, LaneKind};
 use crate::clock::Timestamp;
 use crate::error::Result;
-use crate::ids::OrganisationId;
-use crate::store::{Db, Rows, Tx, sql};
-
-const STEP_SECONDS: i64 = 600;
-const STEPS_A_DAY: i64 = 24 * 3600 / STEP_SECONDS;
-/// Under this id is the use by all organisations together.
-const EVERYONE: OrganisationId = OrganisationId(0);
+use crate::store::{Db, Tx};
+use crate::tenancy::accounts::usage::{self, EVERYONE};
 
 pub fn applies(lane: &Lane) -> bool {
     lane.daily_quota.is_some() || lane.daily_cap.is_some()
@@ -37,33 +31,15 @@ pub async fn days_for(db: &Db, lane: &Lane, count: i64, now: Timestamp) -> Resul
 /// How many more deliveries the lane may hand over now.
 pub async fn left(db: &Db, lane: &Lane, now: Timestamp) -> Result<usize> {
     let mut left = i64::MAX;
-    for (limit, organisation) in [(share(lane), EVERYONE), (lane.daily_cap, lane.organisation_id)] {
-        let Some(limit) = limit else { continue };
-        let used = sql!(
-            db,
-            "SELECT CAST(COALESCE(SUM(used), 0) AS BIGINT) FROM quota_use
-             WHERE account_id = {account} AND organisation_id = {organisation} AND step >= {first}",
-            account = lane.account_id,
-            organisation,
-            first = now.seconds() / STEP_SECONDS - STEPS_A_DAY,
-        );
-        left = left.min(limit - used.value::<i64>().await?);
+    let ours = share(lane).map(|share| share - lane.used_elsewhere);
+    for (limit, organisation) in [(ours, EVERYONE), (lane.daily_cap, lane.organisation_id)] {
+        if let Some(limit) = limit {
+            left = left.min(limit.saturating_sub(usage::of_day(db, lane.account_id, organisation, now).await?));
+        }
     }
     Ok(left.try_into().unwrap_or(0))
 }
 
 pub async fn count(tx: &Tx, lane: &Lane, used: i64, now: Timestamp) -> Result<()> {
-    sql!(
-        tx,
-        "INSERT INTO quota_use (account_id, organisation_id, step, used)
-         SELECT {account}, id, {step}, {used} FROM {organisations} AS r WHERE TRUE
-         ON CONFLICT (account_id, organisation_id, step) DO UPDATE SET used = quota_use.used + excluded.used",
-        account = lane.account_id,
-        step = now.seconds() / STEP_SECONDS,
-        used,
-        organisations = Rows::ids([EVERYONE, lane.organisation_id]),
-    )
-    .run()
-    .await
-    .map(drop)
+    usage::add(tx, lane.account_id, lane.organisation_id, used, now).await
 }

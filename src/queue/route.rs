@@ -12,7 +12,7 @@ use crate::settings::Settings;
 use crate::store::{Db, Tx, sql};
 use crate::tenancy::accounts::Account;
 use crate::tenancy::{accounts, domains};
-use crate::transport::{is_loopback, is_public};
+use crate::transport::{has_public_url, is_loopback};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LaneSpec {
@@ -49,8 +49,7 @@ impl LaneSpec {
 
         // An account on this machine is a test's or a developer's.
         let is_local = url::Host::parse(&host).is_ok_and(|host| is_loopback(&host));
-        let public = |url: &url::Url| url.scheme() == "https" && url.host().is_some_and(|host| is_public(&host));
-        if !has_links || is_local || settings.allow_private_links || settings.public_url.as_ref().is_some_and(public) {
+        if !has_links || is_local || settings.allow_private_links || has_public_url(settings) {
             return Ok(());
         }
         Err(Error::invalid(

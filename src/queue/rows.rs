@@ -5,14 +5,19 @@
 
 use std::ops::Range;
 
+use serde_json::json;
+
 use super::Status;
 use super::policy::Outcome;
 use crate::clock::Timestamp;
 use crate::error::Result;
+use crate::events::EventKind;
 use crate::ids::{DeliveryId, LaneId, MessageId, NewsletterId, SubscriberId};
 use crate::mail::Address;
-use crate::store::{Db, Fragment, Param, Rows, Signal, Tx, sql};
+use crate::store::{Db, Fragment, Param, Rows, Signal, Tx, When, sql};
 use crate::suppression::BARRED;
+use crate::webhooks::outbox::{self, About};
+use crate::webhooks::{Topic, calls};
 
 /// How many rows one transaction may change, so that no other writer waits for long.
 pub const CHUNK: i64 = 4000;
@@ -141,37 +146,45 @@ pub async fn add_recipients(tx: &Tx, recipients: &[Recipient<'_>], now: Timestam
     Ok(())
 }
 
-/// Takes out a message's deliveries, with all that is known of them.
-pub async fn remove_message(tx: &Tx, message: MessageId) -> Result<()> {
-    sql!(
-        tx,
-        "DELETE FROM attempts WHERE delivery_id IN (SELECT id FROM deliveries WHERE message_id = {message})",
-        message
-    )
-    .run()
-    .await?;
-    sql!(
-        tx,
-        "DELETE FROM events WHERE (lane_id, kind, delivery_id) IN (SELECT d.lane_id, k.kind, d.id FROM deliveries d, {kinds} AS k WHERE d.message_id = {message})",
-        kinds = Rows::new("kind TEXT", ["open", "click", "unsubscribe", "machine_open", "machine_click"].map(|kind| (kind,))),
-        message,
-    )
-    .run()
-    .await?;
-    sql!(tx, "DELETE FROM deliveries WHERE message_id = {message}", message).run().await.map(drop)
+/// Takes out deliveries, with all that is known of them.
+pub async fn remove(tx: &Tx, ids: &[DeliveryId]) -> Result<()> {
+    let calls = sql!(tx, "SELECT id FROM webhook_calls WHERE delivery_id IN {ids}", ids = Rows::ids(ids));
+    calls::delete(tx, &calls.column().await?).await?;
+    sql!(tx, "DELETE FROM attempts WHERE delivery_id IN {ids}", ids = Rows::ids(ids)).run().await?;
+    sql!(tx, "DELETE FROM provider_ids WHERE delivery_id IN {ids}", ids = Rows::ids(ids)).run().await?;
+    sql!(tx, "DELETE FROM events WHERE {events}", events = events_of(ids)).run().await?;
+    sql!(tx, "DELETE FROM deliveries WHERE id IN {ids}", ids = Rows::ids(ids)).run().await.map(drop)
 }
 
-/// Takes the address out of these deliveries and out of the provider's words. Those still waiting are skipped.
+pub async fn remove_message(tx: &Tx, message: MessageId) -> Result<()> {
+    remove(tx, &sql!(tx, "SELECT id FROM deliveries WHERE message_id = {message}", message).column().await?).await
+}
+
+/// A condition on `events`.
+fn events_of(ids: &[DeliveryId]) -> When<Rows> {
+    let keys = ids.iter().flat_map(|id| EventKind::all().map(move |kind| (id, kind)));
+    When(
+        "(lane_id, kind, delivery_id) IN (SELECT d.lane_id, r.kind, d.id FROM ? AS r CROSS JOIN deliveries d WHERE d.id = r.id)",
+        Some(Rows::new("id BIGINT, kind TEXT", keys)),
+    )
+}
+
+/// Takes the address out of these deliveries and out of others' words about them. Those still waiting are skipped.
 pub async fn make_nameless(tx: &Tx, ids: &[DeliveryId], now: Timestamp) -> Result<()> {
-    sql!(tx, "UPDATE attempts AS a SET reply = '' FROM {ids} AS r WHERE a.delivery_id = r.id", ids = Rows::ids(ids))
-        .run()
-        .await?;
-    sql!(tx, "UPDATE deliveries AS d SET email = 'erased@erased.invalid', email_key = '', note = NULL FROM {ids} AS r WHERE d.id = r.id", ids = Rows::ids(ids))
-        .run()
-        .await?;
+    sql!(tx, "UPDATE attempts SET reply = '' WHERE delivery_id IN {ids}", ids = Rows::ids(ids)).run().await?;
+    sql!(tx, "UPDATE events SET words = NULL WHERE {events}", events = events_of(ids)).run().await?;
+    sql!(tx, "UPDATE webhook_calls SET data = '{{}}' WHERE delivery_id IN {ids}", ids = Rows::ids(ids)).run().await?;
     sql!(
         tx,
-        "UPDATE deliveries AS d SET status = 'skipped', holder = NULL, due_at = NULL, changed_at = {now} FROM {ids} AS r WHERE d.id = r.id AND {WAITING}",
+        "UPDATE deliveries SET email = 'erased@erased.invalid', email_key = '', note = NULL WHERE id IN {ids}",
+        ids = Rows::ids(ids)
+    )
+    .run()
+    .await?;
+    sql!(
+        tx,
+        "UPDATE deliveries AS d SET status = 'skipped', holder = NULL, due_at = NULL, changed_at = {now}
+         FROM {ids} AS r WHERE d.id = r.id AND {WAITING}",
         now,
         ids = Rows::ids(ids),
         WAITING,
@@ -258,7 +271,7 @@ pub async fn revive(tx: &Tx, lane: LaneId, status: Status, now: Timestamp) -> Re
 }
 
 /// Counts a chunk of a lane's unconfirmed deliveries as sent, on a person's word, and says whether there were any.
-pub async fn confirm_lane(tx: &Tx, lane: LaneId) -> Result<bool> {
+pub async fn confirm_lane(tx: &Tx, lane: LaneId, now: Timestamp) -> Result<bool> {
     let ids = sql!(
         tx,
         "SELECT id FROM deliveries WHERE lane_id = {lane} AND status = 'unconfirmed' LIMIT {CHUNK}",
@@ -267,22 +280,36 @@ pub async fn confirm_lane(tx: &Tx, lane: LaneId) -> Result<bool> {
     )
     .column()
     .await?;
-    confirm(tx, ids.iter().copied()).await.map(|()| !ids.is_empty())
+    confirm(tx, ids.iter().copied(), now).await.map(|()| !ids.is_empty())
 }
 
 /// Takes an open, a click or a provider's event as proof that these deliveries went.
-pub async fn confirm(tx: &Tx, ids: impl IntoIterator<Item = DeliveryId>) -> Result<()> {
-    // Proof can come before the answer to the dot, or instead of it.
+pub async fn confirm(tx: &Tx, ids: impl IntoIterator<Item = DeliveryId>, now: Timestamp) -> Result<()> {
+    // Proof can come before the answer to the dot, or instead of it. It also spares a repeat that is waiting.
     let confirmed = sql!(
         tx,
-        "UPDATE deliveries AS d SET status = 'sent', holder = NULL, note = NULL
-         FROM {ids} AS r WHERE d.id = r.id AND d.status IN ('unconfirmed', 'sending')",
+        "UPDATE deliveries SET status = 'sent', holder = NULL, due_at = NULL, note = NULL
+         WHERE id IN {ids} AND (status IN ('unconfirmed', 'sending') OR doubts > 0 AND {WAITING}) RETURNING id, message_id",
         ids = Rows::ids(ids),
+        WAITING,
     );
-    if confirmed.run().await? > 0 {
+    let confirmed: Vec<(DeliveryId, Option<MessageId>)> = confirmed.all().await?;
+    if !confirmed.is_empty() {
         tx.signal(Signal::Settled);
     }
-    Ok(())
+    let calls = confirmed.into_iter().filter_map(|(id, message)| message.and(ending(id, 0, Status::Sent, None)));
+    outbox::about_deliveries(tx, calls.collect(), now).await
+}
+
+/// What webhooks are told of a delivery that has come to this status, if anything. It can fail again
+/// after a retry, but is sent only once.
+pub(super) fn ending(delivery: DeliveryId, version: i64, status: Status, note: Option<&str>) -> Option<About<Status>> {
+    let (topic, occasion, data) = match status {
+        _ if status.is_pending() => return None,
+        Status::Sent => (Topic::Sent, 0, json!({})),
+        _ => (Topic::Failed, version, json!({"status": status, "reply": note})),
+    };
+    Some(About { delivery, topic, occasion, status: Some(status), data })
 }
 
 /// Makes the deliveries of a batch that are still in the queue wait as `like` does.
@@ -319,16 +346,13 @@ pub(super) async fn next_due(db: &Db) -> Result<Option<Timestamp>> {
 
 /// Ends a chunk of the deliveries that have expired, and queues a chunk of those that are due.
 pub(super) async fn advance(tx: &Tx, now: Timestamp) -> Result<()> {
-    sql!(
+    let expired = sql!(
         tx,
         "UPDATE deliveries SET status = 'expired', holder = NULL, due_at = NULL, changed_at = {now}
-         WHERE id IN (SELECT id FROM deliveries WHERE expires_at IS NOT NULL AND {WAITING} AND expires_at <= {now} LIMIT {CHUNK})",
-        now,
-        WAITING,
-        CHUNK,
-    )
-    .run()
-    .await?;
+         WHERE id IN (SELECT id FROM deliveries WHERE expires_at IS NOT NULL AND {WAITING} AND expires_at <= {now} LIMIT {CHUNK})
+         RETURNING id, version", now, WAITING, CHUNK, );
+    let calls = expired.all().await?.into_iter().filter_map(|(id, version)| ending(id, version, Status::Expired, None));
+    outbox::about_deliveries(tx, calls.collect(), now).await?;
     let lanes = sql!(
         tx,
         "UPDATE deliveries SET status = 'in-queue', due_at = NULL

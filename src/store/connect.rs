@@ -123,6 +123,21 @@ impl Location {
         }
     }
 
+    /// Conditions that a connection cannot set for itself, each with what it would mean.
+    pub fn hazards(&self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Sqlite(_) => &[],
+            Self::Postgres(_) => &[
+                ("current_setting('fsync') = 'off'", "fsync is off, so a power cut could have readers mailed twice"),
+                (
+                    "current_setting('synchronous_standby_names') = '' AND EXISTS (SELECT 1 FROM pg_stat_replication)",
+                    "its standbys are not synchronous, so a failover could have readers mailed twice; \
+                     set synchronous_standby_names",
+                ),
+            ],
+        }
+    }
+
     pub fn lock(&self) -> anyhow::Result<Option<File>> {
         let Self::Sqlite(path) = self else { return Ok(None) };
         let file = File::create(path.with_extension("lock"))?;

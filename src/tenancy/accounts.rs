@@ -4,14 +4,20 @@
 //! account carries the mail of organisations that have none of their own; they can see its state
 //! but not its URL.
 
+mod listening;
 mod live;
 mod rate;
+mod standing;
+pub mod trial;
+pub mod usage;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use listening::{EventSource, Provider, mailbox};
 pub use live::{Account, PauseKind};
 pub use rate::Rate;
+pub use standing::read_standing;
 
 use super::{Manager, Tenant, Viewer};
 use crate::clock::Timestamp;
@@ -27,6 +33,7 @@ use crate::transport::{Endpoint, is_public};
 
 const USUAL_CONNECTIONS: u16 = 25;
 const MAX_CONNECTIONS: u16 = 1000;
+const PRIVATE_HOST: &str = "names a loopback or private host, which only an operator may enter";
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -36,18 +43,29 @@ pub struct AccountFields {
     /// Needed for a new account.
     #[schema(example = "smtp://user:password@smtp.example.com:587")]
     pub url: Option<String>,
-    /// Null for the default: 12 if shared, else 10.
+    /// Null for the default: 85% of what SES reports, else 10; and at most 12 if it is shared.
     #[serde(default, deserialize_with = "nullable")]
     pub rate: Option<Option<Rate>>,
     /// Over all nodes; 25 unless given.
     #[schema(minimum = 1, maximum = 1000)]
     pub max_connections: Option<u16>,
-    /// Recipients in 24 hours.
+    /// Recipients in 24 hours; null for what SES reports, or else no limit.
     #[serde(default, deserialize_with = "nullable")]
     pub daily_quota: Option<Option<u32>>,
     /// Who gets the test message after an outage; the first owner unless given.
     #[serde(default, deserialize_with = "nullable")]
     pub probe_to: Option<Option<Address>>,
+    /// The provider whose webhook, at the account's `events_url`, tells of deliveries, bounces and complaints.
+    #[serde(default, deserialize_with = "nullable")]
+    pub events: Option<Option<EventSource>>,
+    /// Bounces go to this address, with a signed `+mark` before its `@`. It must lead to this server's
+    /// SMTP listener, or to the `bounce_mailbox`.
+    #[serde(default, deserialize_with = "nullable")]
+    pub return_path: Option<Option<Address>>,
+    /// An IMAP folder to read bounces from. Nothing in it is changed.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(example = "imaps://bounces:password@imap.example.com/INBOX")]
+    pub bounce_mailbox: Option<Option<String>>,
     /// True makes it the organisation's default, which its first account is anyway.
     pub default: Option<bool>,
     /// Operators only: carries the mail of organisations without an account.
@@ -70,6 +88,16 @@ pub struct AccountView {
     pub max_connections: i64,
     pub daily_quota: Option<i64>,
     pub probe_to: Option<Address>,
+    /// What its provider says that a person should know, such as that it is in SES's sandbox.
+    pub warning: Option<String>,
+    /// Where its provider should post events. This and the next four are null where `url` is.
+    pub events_url: Option<String>,
+    pub events_from: Option<Provider>,
+    pub return_path: Option<Address>,
+    /// Without its password.
+    pub bounce_mailbox: Option<String>,
+    /// Why the last look into it failed.
+    pub bounce_mailbox_fault: Option<String>,
     pub default: bool,
     pub shared: bool,
     pub trusted: bool,
@@ -96,6 +124,13 @@ struct Row {
     max_connections: i64,
     daily_quota: Option<i64>,
     probe_to: Option<Address>,
+    reported_rate: Option<f64>,
+    reported_quota: Option<i64>,
+    warning: Option<String>,
+    events_from: Option<Provider>,
+    return_path: Option<Address>,
+    mailbox: Option<String>,
+    mailbox_fault: Option<String>,
     is_default: bool,
     shared: bool,
     trusted: bool,
@@ -128,9 +163,15 @@ impl Row {
             state: if self.pause.is_some() { State::Paused } else { State::Healthy },
             // The provider's words may name another organisation's recipient.
             reason: if own { self.reason } else { self.pause.map(vague) },
-            rate: Rate::in_force(self.rate, self.shared, &by.settings),
+            rate: Rate::in_force(self.rate, self.reported_rate, self.shared, &by.settings),
             max_connections: self.max_connections,
-            daily_quota: self.daily_quota,
+            daily_quota: self.daily_quota.or(self.reported_quota),
+            warning: self.warning.filter(|_| own),
+            events_url: own.then(|| format!("{}/hooks/{}", by.settings.public_base(), self.id)),
+            events_from: self.events_from.filter(|_| own),
+            return_path: self.return_path.filter(|_| own),
+            bounce_mailbox: self.mailbox.filter(|_| own),
+            bounce_mailbox_fault: self.mailbox_fault.filter(|_| own),
             probe_to: self.probe_to.filter(|_| own),
             default: self.is_default && self.organisation_id == by.organisation,
             shared: self.shared,
@@ -204,8 +245,13 @@ async fn apply(by: &Manager, tx: &Tx, id: AccountId, fields: AccountFields) -> R
     if fields.max_connections.is_some_and(|count| !(1..=MAX_CONNECTIONS).contains(&count)) {
         return Err(Error::invalid("max_connections", format!("must be between 1 and {MAX_CONNECTIONS}")));
     }
-    // Trust is in the URL that an operator saw, and does not pass to the next one.
-    let trusted = fields.trusted.unwrap_or(if fields.url.is_some() { by.is_operator() } else { before.trusted });
+    // Trust is in what an operator saw, and does not pass to another provider, key or mailbox.
+    let hears_anew = matches!(fields.events, Some(Some(_))) || matches!(fields.bounce_mailbox, Some(Some(_)));
+    let trusted = fields.trusted.unwrap_or(match fields.url {
+        Some(_) => by.is_operator(),
+        None => before.trusted && (by.is_operator() || !hears_anew),
+    });
+    listening::apply(by, tx, id, &fields).await?;
     if let Some(url) = &fields.url {
         set_url(by, tx, id, url).await?;
     } else if before.pause.is_some() {
@@ -251,12 +297,15 @@ async fn apply(by: &Manager, tx: &Tx, id: AccountId, fields: AccountFields) -> R
 async fn set_url(by: &Manager, tx: &Tx, id: AccountId, url: &str) -> Result<()> {
     let endpoint: Endpoint = url.parse().map_err(|cause| Error::invalid("url", cause))?;
     if !by.is_operator() && !is_public(&endpoint.host) {
-        return Err(Error::invalid("url", "names a loopback or private host, which only an operator may enter"));
+        return Err(Error::invalid("url", PRIVATE_HOST));
+    }
+    if endpoint.ses.is_some() {
+        Job::ReadStanding(id).schedule(tx, by.now()).await?;
     }
     sql!(
         tx,
         "UPDATE accounts SET url = {shown}, host = {host}, sealed_url = {sealed}, pause = NULL, reason = NULL, probes = 0,
-                             slowed_rate = NULL
+                             slowed_rate = NULL, reported_rate = NULL, reported_quota = NULL, used_elsewhere = 0, warning = NULL
          WHERE id = {id}",
         shown = endpoint.to_string(),
         host = endpoint.host.to_string(),

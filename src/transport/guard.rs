@@ -8,6 +8,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use url::Host;
 
+use crate::settings::Settings;
+
 /// Endings that no public name has.
 const PRIVATE_NAMES: [&str; 6] = [".localhost", ".local", ".internal", ".lan", ".home.arpa", ".localdomain"];
 
@@ -30,6 +32,14 @@ pub fn is_public(host: &Host<impl AsRef<str>>) -> bool {
         Host::Ipv4(address) => is_public_v4(*address),
         Host::Ipv6(address) => is_public_v6(*address),
     }
+}
+
+/// Whether readers anywhere can follow a link to this server.
+pub fn has_public_url(settings: &Settings) -> bool {
+    settings
+        .public_url
+        .as_ref()
+        .is_some_and(|url| url.scheme() == "https" && url.host().is_some_and(|host| is_public(&host)))
 }
 
 /// The host's addresses. Unless it is `trusted`, a private one among them is an error. The caller must

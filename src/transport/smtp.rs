@@ -30,19 +30,11 @@ pub struct Session {
     ahead: Option<Envelope>,
     /// A transaction was refused midway, and the server may still hold its sender.
     needs_reset: bool,
-    transactions: u64,
 }
 
 impl Session {
-    /// Whether another transaction can be tried on it.
     pub fn is_open(&self) -> bool {
         self.wire.is_open()
-    }
-
-    /// Whether it is in its first transaction. Only then does a failure prove an outage, since a
-    /// server may close a connection that is old or idle whenever it likes.
-    pub fn is_fresh(&self) -> bool {
-        self.transactions <= 1
     }
 
     pub fn can_pipeline(&self) -> bool {
@@ -51,7 +43,6 @@ impl Session {
 
     /// Takes `mail` as far as the server's "go ahead". Nothing has been sent that could be delivered.
     pub async fn prepare(&mut self, mail: &Outgoing) -> Result<(), Answer> {
-        self.transactions += 1;
         let envelope = &mail.envelope;
         let sent_ahead = self.ahead.take();
         if sent_ahead.as_ref().is_some_and(|ahead| ahead != envelope) {
@@ -86,7 +77,7 @@ impl Session {
             }
         }
         self.needs_reset = refusal.is_some();
-        refusal.map_or(Ok(()), |answer| Err(answer.clear_sender(envelope.from.as_str(), envelope.to.as_str())))
+        refusal.map_or(Ok(()), Err)
     }
 
     async fn end_empty_message(&mut self) {
@@ -119,20 +110,15 @@ impl Session {
         match self.wire.read(Stage::Message, self.timeouts.final_reply).await {
             Ok(reply) if reply.class() == 2 => Answer::new(Stage::Message, Verdict::Accepted, reply.text()),
             Ok(reply) if reply.class() == 3 => doubt(self.wire.abandon(Stage::Message, &reply.text())),
-            Ok(reply) => {
-                let Envelope { from, to } = &mail.envelope;
-                Answer::refusal(Stage::Message, reply.text()).clear_sender(from.as_str(), to.as_str())
-            }
+            Ok(reply) => Answer::refusal(Stage::Message, reply.text()),
             Err(failure) => doubt(failure),
         }
     }
 
-    /// Whether it can wait in a pool: open, with nothing under way and no word of goodbye.
     pub fn is_idle(&mut self) -> bool {
         self.ahead.is_none() && self.wire.is_quiet()
     }
 
-    /// Closes the socket without a word, so that a replacement is not one connection too many.
     pub async fn hang_up(&mut self) {
         self.wire.shut_down().await;
     }

@@ -3,13 +3,17 @@
 //! The first digit says little: a daily quota can be a 550, a revoked password a 454, and a refusal
 //! at RCPT may be about the sender. So [`RULES`] reads the enhanced code and the words, and the
 //! first rule that fits decides. What fits none is about that one delivery: for good if it is a
-//! 5xx, and for now otherwise.
+//! 5xx, and for now otherwise. Whether its address is dead is judged as it is in a bounce.
 
 use std::fmt;
 use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 use serde::Serialize;
+
+use super::Outgoing;
+use crate::mail::Address;
+use crate::mail::bounce::{self, Cause};
 
 /// The step of a hand-over that an answer belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, utoipa::ToSchema)]
@@ -71,7 +75,8 @@ pub enum Verdict {
     Doubt,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{text}")]
 pub struct Answer {
     pub stage: Stage,
     pub verdict: Verdict,
@@ -125,13 +130,6 @@ const RULES: &[(&str, Verdict)] = {
         (r"^\d+ 5\.[67]\.\d", Refused),
         // SES's answer to an address that it cannot parse.
         (r"^553 .*address unknown", Refused),
-        (r"^5\d\d 5\.1\.(1|2|3|6|10)\b|^5\d\d 5\.4\.1 .*recipient address rejected: access denied", DeadAddress),
-        (r"^5.*(user unknown|unknown (user|recipient|mailbox)|no such (user|mailbox|recipient|domain))", DeadAddress),
-        (
-            r"^5.*((user|mailbox|recipient|account|address)( that you tried to reach)? (not found|does not exist|doesn't exist))",
-            DeadAddress,
-        ),
-        (r"^550 5\.5\.0 .*mailbox unavailable|^5\d\d 5\.2\.1 .*(disabled|inactive)", DeadAddress),
         (r"^421|^4.*(temporary (service|authentication) failure|service (not |un)available|shutting down)", Outage),
     ]
 };
@@ -152,7 +150,12 @@ impl Answer {
         let words = ADDRESS.replace_all(&text, "").to_lowercase();
         let matched = PATTERNS.matches(&words).iter().next().map(|rule| RULES[rule].1);
         let for_good = text.starts_with('5');
-        let verdict = match (stage, matched.unwrap_or(if for_good { Refused } else { Deferred })) {
+        let otherwise = || match bounce::cause(&text) {
+            _ if !for_good => Deferred,
+            Cause::NoSuchAddress => DeadAddress,
+            Cause::Mailbox | Cause::Other => Refused,
+        };
+        let verdict = match (stage, matched.unwrap_or_else(otherwise)) {
             (_, verdict @ (OverQuota | AccountFault | Throttled)) => verdict,
             (Stage::Auth, _) if for_good => AccountFault,
             (Stage::Connect | Stage::Greeting | Stage::Ehlo | Stage::Tls | Stage::Auth, _) => Outage,
@@ -164,12 +167,21 @@ impl Answer {
         Self { stage, verdict, text }
     }
 
+    /// The id that the provider gave to what it took, which ends its reply: `250 Ok: queued as ID`.
+    pub fn provider_id(&self) -> Option<&str> {
+        let last = self.text.rsplit(' ').next()?.trim_matches(['<', '>']);
+        (self.verdict == Verdict::Accepted && last.len() >= 16).then_some(last)
+    }
+
     /// Turns a refusal of an unverified address into one about the recipient, if it names only her.
     /// SES does that in its sandbox.
-    pub(super) fn clear_sender(mut self, sender: &str, recipient: &str) -> Self {
-        let text = self.text.to_lowercase();
-        let names = |address: &str| text.contains(&address.to_lowercase());
-        if self.verdict == Verdict::SenderFault && text.contains("identities") && names(recipient) && !names(sender) {
+    pub(super) fn clear_sender(mut self, mail: &Outgoing) -> Self {
+        let names = |address: &Address| self.text.to_lowercase().contains(&address.key());
+        if self.verdict == Verdict::SenderFault
+            && self.text.contains("identities")
+            && names(&mail.envelope.to)
+            && !names(&mail.author)
+        {
             self.verdict = Verdict::Refused;
         }
         self

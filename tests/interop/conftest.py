@@ -12,8 +12,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from email.message import EmailMessage
 from pathlib import Path
+from socketserver import BaseRequestHandler, UDPServer
+from threading import Thread
 from typing import Any, TypeVar
 
+import dns.message
+import dns.rrset
 import pytest
 import requests
 import trustme
@@ -77,6 +81,7 @@ class Postrider:
     folder: Path
     environment: dict[str, str]
     provider: Provider
+    dns: dict[str, str]
 
     def api(self, method: str, path: str, content: object = None) -> dict[str, Any]:
         headers = {"Authorization": f"Bearer {self.key}"}
@@ -100,7 +105,27 @@ def is_up(url: str) -> bool:
 
 
 @pytest.fixture
-def postrider(tmp_path: Path) -> Iterator[Postrider]:
+def name_server() -> Iterator[tuple[int, dict[str, str]]]:
+    """The port of a DNS server, and its TXT records by name."""
+    records: dict[str, str] = {}
+
+    class Handler(BaseRequestHandler):
+        def handle(self) -> None:
+            reply = dns.message.make_response(dns.message.from_wire(self.request[0]))
+            name = reply.question[0].name
+            if text := records.get(name.to_text(omit_final_dot=True)):
+                strings = " ".join(f'"{text[at : at + 255]}"' for at in range(0, len(text), 255))
+                reply.answer.append(dns.rrset.from_text(name, 60, "IN", "TXT", strings))
+            self.request[1].sendto(reply.to_wire(max_size=1232), self.client_address)
+
+    with UDPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server.server_address[1], records
+        server.shutdown()
+
+
+@pytest.fixture
+def postrider(tmp_path: Path, name_server: tuple[int, dict[str, str]]) -> Iterator[Postrider]:
     """A running server whose account leads, over STARTTLS and with a password, to aiosmtpd."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -122,8 +147,9 @@ def postrider(tmp_path: Path) -> Iterator[Postrider]:
     address, smtp_port = f"127.0.0.1:{free_port()}", free_port()
     settings = {"LISTEN": address, "URL": f"http://{address}", "TLS_CA_FILE": "ca.pem", "LOG": "warn"}
     settings |= {"SMTP_LISTEN": f"127.0.0.1:{smtp_port}", "SMTP_TLS_CERT": "server.pem", "SMTP_TLS_KEY": "server.pem"}
+    settings["DNS_SERVER"] = f"127.0.0.1:{name_server[0]}"
     environment = {f"POSTRIDER_{name}": value for name, value in settings.items()}
-    server = Postrider(f"http://{address}", smtp_port, "", tmp_path, environment, provider)
+    server = Postrider(f"http://{address}", smtp_port, "", tmp_path, environment, provider, name_server[1])
     server.key = json.loads(server.run("init", "--email", OWNER, "--json"))["api_key"]
     environment["POSTRIDER_API_KEY"] = server.key
     with subprocess.Popen([BINARY, "serve"], env=environment, cwd=tmp_path) as process:

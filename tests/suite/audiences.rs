@@ -42,8 +42,8 @@ async fn segments_filter_on_tags_fields_dates_and_engagement() {
 
 #[tokio::test]
 async fn the_preflight_says_what_the_send_then_does() {
-    let dns = Dns::start(&[("example.com", "v=spf1 -all")]).await;
-    let world = World::with(&format!("dns_server = '{}'", dns.address), json!({"rate": 50})).await;
+    let world = World::with("", json!({"rate": 50})).await;
+    world.dns.publish("example.com", "v=spf1 -all");
     let newsletter = world.newsletter(0).await;
     world.import(&newsletter, READERS).await;
     world

@@ -1,7 +1,7 @@
 //! Checks against public test data, which is not part of this project. Run them with
-//! `ISEMAIL_TESTS=…/tests.xml cargo test -- --ignored`.
+//! `ISEMAIL_TESTS=…/tests.xml BOUNCE_CORPUS=… cargo test -- --ignored`.
 
-use postrider::mail::Address;
+use postrider::mail::{Address, bounce};
 
 /// The cases of <https://github.com/dominicsayers/isemail>, by Dominic Sayers, Michael Rushton and others.
 #[test]
@@ -29,4 +29,23 @@ fn addresses_are_judged_as_the_isemail_cases_are() {
     assert_eq!(cases, 164);
     // Nothing unusable is accepted. These two oddities of quoting are allowed by the RFC, and refused.
     assert_eq!(wrong, [r#"""@iana.org"#, r#""test\ test"@iana.org"#]);
+}
+
+/// Mails and labels by azumakuniyuki and the Sisimai team, from <https://github.com/sisimai/go-sisimai>. The
+/// folder holds the mails, and an `expected.tsv` whose first columns are the file and its kind.
+#[test]
+#[ignore = "needs BOUNCE_CORPUS"]
+fn hard_bounces_are_found_and_little_else_is_called_one() {
+    let folder = std::path::PathBuf::from(std::env::var("BOUNCE_CORPUS").unwrap());
+    // By whether it is hard: how many there are, and how many were called hard.
+    let mut tally = [[0, 0]; 2];
+    for line in std::fs::read_to_string(folder.join("expected.tsv")).unwrap().lines().skip(1) {
+        let cells: Vec<_> = line.split('\t').collect();
+        let called_hard = bounce::read(&std::fs::read(folder.join(cells[0])).unwrap()).kind == bounce::Kind::Hard;
+        assert!(!called_hard || cells[1] != "autoreply", "{line}");
+        let counts = &mut tally[usize::from(cells[1] == "hard")];
+        *counts = [counts[0] + 1, counts[1] + usize::from(called_hard)];
+    }
+    let [[others, mistaken], [hard, found]] = tally;
+    assert!(found * 100 >= hard * 90 && mistaken * 100 <= others * 2, "{tally:?}");
 }

@@ -72,7 +72,7 @@ async fn a_submitted_message_keeps_its_body_and_loses_its_bcc() {
     world.relay.assert_once_each(&["r1@example.org", "hidden@example.org"]);
     let copy = world.relay.copies().remove(0);
     assert!(
-        copy.raw().starts_with(&format!("{head}Date: "))
+        copy.raw().split_once("\r\n").unwrap().1.starts_with(&format!("{head}Date: "))
             && copy.raw().ends_with("@example.com>\r\n\r\n.dot\r\nÚčet  \r\n\r\nend\r\n"),
         "{}",
         copy.raw()

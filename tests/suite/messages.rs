@@ -56,7 +56,8 @@ async fn each_recipient_has_her_own_state_and_a_bcc_is_in_no_header() {
     assert_eq!(world.wait(&message, "status", "sent").await["attempts"].as_array().unwrap().len(), 5);
     world.relay.assert_once_each(&[ANA, "later@example.org", "hidden@example.org"]);
     let copies = world.relay.copies();
-    assert!(copies.iter().all(|copy| copy.bytes == copies[0].bytes));
+    let unmarked = |copy: &Copy| copy.raw().replace(&copy.header("X-Postrider-Id").unwrap(), "");
+    assert!(copies.iter().all(|copy| unmarked(copy) == unmarked(&copies[0])));
     assert_lacks(&copies[0].raw(), "hidden@");
 
     // The dead address is now in quarantine.

@@ -4,8 +4,10 @@ mod api;
 mod copy;
 mod database;
 mod dns;
+mod poster;
 mod process;
 mod relay;
+mod web;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -13,9 +15,11 @@ use std::time::{Duration, Instant};
 pub use api::{Answer, Api};
 pub use copy::Copy;
 pub use dns::Dns;
+pub use poster::{Poster, Told};
 pub use process::{Installation, Output};
 pub use relay::{Act, At, Relay, Setup, Tls};
 pub use serde_json::{Value, json};
+pub use web::{Play, Web};
 pub use world::World;
 
 pub const OWNER: &str = "owner@example.com";

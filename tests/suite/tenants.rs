@@ -10,7 +10,7 @@ const SECRET: &str = "confidential";
 /// What a key with the scope `send` may call. Every other route must refuse it.
 const FOR_SEND_KEYS: [&str; 3] = ["POST /messages", "POST /events", " /messages/{external_id}"];
 /// What only an operator may call.
-const FOR_OPERATORS: [&str; 2] = [" /organisations", " /hosts"];
+const FOR_OPERATORS: [&str; 3] = [" /organisations", " /hosts", " /pools"];
 
 /// The path of one thing of each kind, by the start of the routes that take its id.
 async fn possessions(world: &World) -> Vec<(&'static str, String)> {
@@ -20,6 +20,7 @@ async fn possessions(world: &World) -> Vec<(&'static str, String)> {
     let newsletter = world.newsletter(0).await;
     world.patch(&newsletter, json!({"name": SECRET})).await;
     world.patch(&world.account, json!({"name": SECRET})).await;
+    Poster::new(world, "postmark").await.post(&json!(SECRET)).await;
     world.post("/templates", json!({"name": SECRET, "subject": SECRET, "html": SECRET})).await;
     vec![
         ("/organisations/{id}", "1".into()),
@@ -34,6 +35,11 @@ async fn possessions(world: &World) -> Vec<(&'static str, String)> {
         ("/domains/{id}", id("/organisations/1/domains", json!({"name": format!("{SECRET}.example")})).await),
         ("/segments/{id}", id(&format!("{newsletter}/segments"), json!({"name": SECRET, "filter": {}})).await),
         ("/rules/{id}", id("/rules", json!({"event_type": SECRET, "template": SECRET})).await),
+        (
+            "/webhooks/{id}",
+            id("/webhooks", json!({"url": format!("http://127.0.0.1/{SECRET}"), "enabled": false})).await,
+        ),
+        ("/unmatched/{id}", world.all("/unmatched").await[0]["id"].to_string()),
         ("/templates/{name}", SECRET.into()),
         ("/messages/{external_id}", last(&world.message(json!({"subject": SECRET, "ready": false})).await)),
     ]

@@ -8,6 +8,8 @@ use crate::error::Result;
 use crate::http::extract::{By, Json, Path, Query};
 use crate::ids::{AccountId, DomainId, OrganisationId};
 use crate::page::{Page, Paging};
+use crate::queue::{self, PoolState};
+use crate::tenancy::accounts::trial::{self, Trial, TrialFields};
 use crate::tenancy::accounts::{self, AccountFields, AccountView};
 use crate::tenancy::domains::{self, Domain, NewDomain};
 use crate::tenancy::hosts::{self, HostCap, NewHostCap};
@@ -18,8 +20,11 @@ pub fn routes() -> Routes {
         .routes(routes!(create, list))
         .routes(routes!(get, edit))
         .routes(routes!(add_domain, list_domains))
-        .routes(routes!(remove_domain))
+        .routes(routes!(test))
+        .routes(routes!(get_domain, remove_domain))
+        .routes(routes!(check_domain))
         .routes(routes!(cap_host, list_hosts))
+        .routes(routes!(pools))
 }
 
 /// Add a sending account
@@ -48,6 +53,12 @@ async fn edit(By(by): By<Manager>, Path(id): Path<AccountId>, Json(fields): Json
     reply(accounts::edit(&by, id, fields).await)
 }
 
+/// Try an account, and read the conversation
+#[utoipa::path(post, path = "/accounts/{id}/test", responses((status = 200, body = Trial)))]
+async fn test(By(by): By<Manager>, Path(id): Path<AccountId>, Json(fields): Json<TrialFields>) -> Reply<Trial> {
+    reply(trial::test(&by, id, fields).await)
+}
+
 /// Add a domain, or as an operator grant one
 #[utoipa::path(post, path = "/organisations/{id}/domains", responses((status = 201, body = Domain)))]
 async fn add_domain(By(by): By<Manager>, Path(id): Path<OrganisationId>, Json(new): Json<NewDomain>) -> Made<Domain> {
@@ -62,6 +73,18 @@ async fn list_domains(
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Domain>> {
     reply(domains::list(&by, id, &paging).await)
+}
+
+/// See a domain, with the records to put in DNS
+#[utoipa::path(get, path = "/domains/{id}", responses((status = 200, body = Domain)))]
+async fn get_domain(By(by): By<Viewer>, Path(id): Path<DomainId>) -> Reply<Domain> {
+    reply(domains::get(&by, id).await)
+}
+
+/// Look a domain's records up now
+#[utoipa::path(post, path = "/domains/{id}/check", responses((status = 200, body = Domain)))]
+async fn check_domain(By(by): By<Manager>, Path(id): Path<DomainId>) -> Reply<Domain> {
+    reply(domains::check(&by, id).await)
 }
 
 /// Remove a domain
@@ -80,4 +103,10 @@ async fn cap_host(By(by): By<Operator>, Json(new): Json<NewHostCap>) -> Reply<Ho
 #[utoipa::path(get, path = "/hosts", responses((status = 200, body = Page<HostCap>)))]
 async fn list_hosts(By(by): By<Operator>) -> Reply<Page<HostCap>> {
     reply(hosts::list(&by).await)
+}
+
+/// See this node's connections to each account (operators)
+#[utoipa::path(get, path = "/pools", responses((status = 200, body = Page<PoolState>)))]
+async fn pools(By(by): By<Operator>) -> Reply<Page<PoolState>> {
+    reply(Ok(Page { data: queue::pools(&by), next: None }))
 }

@@ -13,7 +13,6 @@ use crate::mail::{Attachment, Base64, Mailbox};
 use crate::messages::{MAX_BYTES, Mailboxes, MessageFields};
 use crate::tenancy::Tenant;
 use crate::text::{Name, Subject};
-use crate::transport::fetch;
 
 /// Fields that are not known are passed over, since the SDKs gain new ones.
 #[derive(Deserialize)]
@@ -101,7 +100,7 @@ impl File {
                 Base64::decode(&text).map_err(|cause| Error::invalid("content", cause))?
             }
             (None, Some(url)) => {
-                let fetched = fetch(url, room, by.is_operator()).await;
+                let fetched = by.dialer.fetch(url, room, by.is_operator()).await;
                 Base64(fetched.map_err(|cause| Error::invalid("path", format!("cannot be fetched: {cause:#}")))?)
             }
             (None, None) => return Err(Error::invalid("content", "is missing")),

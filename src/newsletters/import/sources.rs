@@ -116,7 +116,7 @@ fn sheets(mut table: Table, tables: &mut Vec<Table>) -> anyhow::Result<()> {
             while rows_done < number {
                 out.write_record(std::mem::take(&mut row))?;
                 rows_done += 1;
-                ensure!(number % 64 != 0 || out.get_ref().metadata()?.len() <= MAX_BYTES, TOO_LARGE);
+                ensure!(rows_done % 64 != 0 || out.get_ref().metadata()?.len() <= MAX_BYTES, TOO_LARGE);
             }
             if let Some(text) = cell_text(cell.get_value()) {
                 row.resize(row.len().max(column as usize + 1), String::new());

@@ -98,9 +98,22 @@ CREATE TABLE accounts (
     next_slot_at BIGINT NOT NULL DEFAULT 0,     -- rate slots before this are taken
     slowed_rate DOUBLE PRECISION,
     throttled_at BIGINT NOT NULL DEFAULT 0,
+    reported_rate DOUBLE PRECISION,             -- this and the next three: what the provider says of it
+    reported_quota BIGINT,
+    used_elsewhere BIGINT NOT NULL DEFAULT 0,   -- of the day's quota, by mail that is not in quota_use
+    warning TEXT,
+    events_from TEXT,                           -- the provider whose webhook is taken
+    sealed_events_key BYTES,
+    return_path TEXT,
+    mailbox TEXT,                               -- its URL without the password
+    sealed_mailbox BYTES,
+    mailbox_validity BIGINT NOT NULL DEFAULT 0,
+    mailbox_read_to BIGINT NOT NULL DEFAULT 0,
+    mailbox_fault TEXT,
     created_at BIGINT NOT NULL
 );
 CREATE INDEX accounts_of_organisation ON accounts (organisation_id, id);
+CREATE INDEX accounts_by_return_path ON accounts (return_path) WHERE return_path IS NOT NULL;
 CREATE INDEX accounts_shared ON accounts (id) WHERE shared;
 
 CREATE TABLE domains (
@@ -108,6 +121,13 @@ CREATE TABLE domains (
     organisation_id BIGINT NOT NULL REFERENCES organisations,
     name TEXT NOT NULL,
     granted BOOLEAN NOT NULL,                   -- an operator lets it be sent from through shared accounts
+    verified BOOLEAN NOT NULL DEFAULT FALSE,    -- its DKIM record is in DNS, or was until lately
+    selector TEXT NOT NULL,
+    public_key TEXT NOT NULL,
+    sealed_key BYTES NOT NULL,
+    faults TEXT,                                -- JSON: what the last check found wrong with each record
+    checked_at BIGINT,
+    seen_at BIGINT NOT NULL DEFAULT 0,          -- when the DKIM record was last found
     created_at BIGINT NOT NULL,
     UNIQUE (organisation_id, name)
 );
@@ -142,6 +162,15 @@ CREATE TABLE suppressions (
 CREATE UNIQUE INDEX suppressions_of_address ON suppressions (email_key, COALESCE(organisation_id, 0), reason);
 CREATE INDEX suppressions_complaints ON suppressions (created_at) WHERE reason = 'complaint';
 CREATE INDEX suppressions_of_organisation ON suppressions (organisation_id, id);
+
+-- Sends that bounced because of the mailbox, until there are enough in a row to suppress it.
+CREATE TABLE soft_bounces (
+    email_key TEXT NOT NULL,
+    organisation_id BIGINT NOT NULL,            -- 0: the platform's
+    delivery_id BIGINT NOT NULL,
+    sent_at BIGINT NOT NULL,
+    PRIMARY KEY (email_key, organisation_id, delivery_id)
+) CLUSTERED;
 
 -- The queue. Deliveries and attempts have no foreign keys: they are the bulk of all writes, and
 -- only the queue makes them.
@@ -451,5 +480,86 @@ CREATE TABLE events (
     times BIGINT NOT NULL,
     first_at BIGINT NOT NULL,
     last_at BIGINT NOT NULL,
+    words TEXT,                                 -- of the receiving server, if it is bad news
     PRIMARY KEY (lane_id, kind, delivery_id, link)
+) CLUSTERED;
+
+-- The ids that providers gave to what they took, for the accounts whose events we hear.
+CREATE TABLE provider_ids (
+    account_id BIGINT NOT NULL,
+    provider_id TEXT NOT NULL,
+    delivery_id BIGINT NOT NULL,
+    PRIMARY KEY (account_id, provider_id)
+) CLUSTERED;
+CREATE INDEX provider_ids_of_delivery ON provider_ids (delivery_id);
+
+-- Feedback that could not be read, or matched to a delivery.
+CREATE TABLE unmatched (
+    id ID,
+    account_id BIGINT NOT NULL REFERENCES accounts,
+    fingerprint TEXT NOT NULL,
+    shown BOOLEAN NOT NULL,                     -- the rest is good news, kept only in case it came early
+    kind TEXT,                                  -- NULL: it could not be read
+    recipient TEXT,
+    provider_id TEXT,
+    words TEXT NOT NULL,
+    source TEXT NOT NULL,
+    received_at BIGINT NOT NULL,
+    UNIQUE (account_id, fingerprint)
+);
+CREATE INDEX unmatched_of_account ON unmatched (account_id, shown, id);
+CREATE INDEX unmatched_by_provider_id ON unmatched (account_id, provider_id) WHERE provider_id IS NOT NULL;
+
+-- Mailgun signs a token and not its event, so each token counts once.
+CREATE TABLE used_tokens (
+    account_id BIGINT NOT NULL,
+    token TEXT NOT NULL,
+    used_at BIGINT NOT NULL,
+    PRIMARY KEY (account_id, token)
+) CLUSTERED;
+CREATE INDEX used_tokens_by_age ON used_tokens (used_at);
+
+-- Outgoing webhooks
+
+CREATE TABLE webhooks (
+    id ID,
+    organisation_id BIGINT NOT NULL REFERENCES organisations,
+    url TEXT NOT NULL,                          -- without its password
+    sealed_url BYTES NOT NULL,
+    sealed_secret BYTES NOT NULL,
+    trusted BOOLEAN NOT NULL,                   -- an operator entered the URL
+    topics TEXT NOT NULL,                       -- each between spaces
+    enabled BOOLEAN NOT NULL,
+    reason TEXT,                                -- why it disabled itself
+    resting_until BIGINT NOT NULL DEFAULT 0,    -- it has asked for a pause
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX webhooks_of_organisation ON webhooks (organisation_id, id);
+
+-- The outbox. A call names its delivery or subscriber, whose address is read when it is made.
+CREATE TABLE webhook_calls (
+    id ID,
+    webhook_id BIGINT NOT NULL,
+    topic TEXT NOT NULL,
+    delivery_id BIGINT,
+    subscriber_id BIGINT,
+    occasion BIGINT NOT NULL DEFAULT 0,         -- tells apart the calls of one topic about one delivery
+    data TEXT NOT NULL,                         -- JSON
+    status TEXT NOT NULL DEFAULT 'pending',
+    due_at BIGINT,
+    failures BIGINT NOT NULL DEFAULT 0,         -- since it was made or replayed
+    created_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX webhook_calls_once ON webhook_calls (delivery_id, webhook_id, topic, occasion) WHERE delivery_id IS NOT NULL;
+CREATE INDEX webhook_calls_of_webhook ON webhook_calls (webhook_id, id);
+CREATE INDEX webhook_calls_due ON webhook_calls (webhook_id, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX webhook_calls_failed ON webhook_calls (webhook_id, id) WHERE status = 'failed';
+
+CREATE TABLE webhook_attempts (
+    call_id BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    micros BIGINT NOT NULL,
+    http_status BIGINT,
+    reply TEXT NOT NULL,
+    PRIMARY KEY (call_id, at)
 ) CLUSTERED;

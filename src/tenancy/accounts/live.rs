@@ -1,13 +1,13 @@
 //! An account as the queue needs it, with its credentials unsealed.
 
-use super::Rate;
+use super::{Provider, Rate};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{AccountId, OrganisationId};
 use crate::mail::Address;
 use crate::store::{Rows, sql};
-use crate::transport::Endpoint;
+use crate::transport::{Answer, Endpoint, Session, Transcript};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, sqlx::Type)]
 #[sqlx(type_name = "text", rename_all = "snake_case")]
@@ -47,6 +47,9 @@ pub struct Account {
     pub reason: Option<String>,
     pub probe_to: Option<Address>,
     pub last_sender: Option<Address>,
+    pub events_from: Option<Provider>,
+    pub return_path: Option<Address>,
+    pub has_mailbox: bool,
 }
 
 #[derive(sqlx::FromRow)]
@@ -68,6 +71,10 @@ struct Stored {
     reason: Option<String>,
     probe_to: Option<Address>,
     last_sender: Option<Address>,
+    reported_rate: Option<f64>,
+    events_from: Option<Provider>,
+    return_path: Option<Address>,
+    mailbox: Option<String>,
 }
 
 pub(super) fn seal_owner(id: AccountId) -> String {
@@ -94,6 +101,26 @@ impl Account {
             .collect())
     }
 
+    pub async fn all(app: &App) -> Result<Vec<Self>> {
+        Self::load(app, sql!(app.store, "SELECT id FROM accounts ORDER BY id").column().await?).await
+    }
+
+    pub async fn connect(&self, app: &App) -> Result<Session, Answer> {
+        Session::open(&app.dialer, &self.endpoint, self.trusted, Transcript::default()).await
+    }
+
+    /// Whose relay it is, if that is one whose habits matter.
+    pub fn provider(&self) -> Option<Provider> {
+        let hosts = [
+            (".amazonaws.com", Provider::Ses),
+            (".postmarkapp.com", Provider::Postmark),
+            (".resend.com", Provider::Resend),
+        ];
+        let host = self.endpoint.host_name();
+        let by_host = hosts.into_iter().find(|(ending, _)| host.ends_with(ending)).map(|(_, provider)| provider);
+        self.endpoint.ses.as_ref().map(|_| Provider::Ses).or(by_host).or(self.events_from)
+    }
+
     fn open(app: &App, stored: Stored) -> anyhow::Result<Self> {
         let url = app.secrets.unseal(&seal_owner(stored.id), &stored.sealed_url)?;
         Ok(Self {
@@ -102,7 +129,7 @@ impl Account {
             name: stored.name,
             endpoint: url.parse().map_err(anyhow::Error::msg)?,
             trusted: stored.trusted,
-            rate: Rate::in_force(stored.rate, stored.shared, &app.settings).limit(),
+            rate: Rate::in_force(stored.rate, stored.reported_rate, stored.shared, &app.settings).limit(),
             slowed_rate: stored.slowed_rate,
             throttled_at: stored.throttled_at,
             max_connections: stored.max_connections.try_into()?,
@@ -113,6 +140,9 @@ impl Account {
             reason: stored.reason,
             probe_to: stored.probe_to,
             last_sender: stored.last_sender,
+            events_from: stored.events_from,
+            return_path: stored.return_path,
+            has_mailbox: stored.mailbox.is_some(),
         })
     }
 }

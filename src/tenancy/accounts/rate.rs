@@ -19,9 +19,13 @@ impl Rate {
         self.limit().unwrap_or(f64::INFINITY)
     }
 
-    /// The rate of an account that has this one stored.
-    pub(super) fn in_force(stored: Option<f64>, shared: bool, settings: &Settings) -> Self {
-        match stored.unwrap_or(if shared { settings.shared_rate } else { settings.own_rate }) {
+    /// The rate of an account that has this one stored, and whose provider allows the `reported` one.
+    pub(super) fn in_force(stored: Option<f64>, reported: Option<f64>, shared: bool, settings: &Settings) -> Self {
+        let usual = match shared {
+            true => settings.shared_rate.min(reported.unwrap_or(f64::INFINITY)),
+            false => reported.unwrap_or(settings.own_rate),
+        };
+        match stored.unwrap_or(usual) {
             f64::INFINITY => Self::Unlimited,
             rate => Self::Limited(rate),
         }

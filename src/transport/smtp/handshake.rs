@@ -2,29 +2,21 @@
 //!
 //! Unless the account says `tls=none`, neither a password nor a mail leaves without verified TLS.
 
-use std::io;
 use std::time::Duration;
 
 use encodify::base64::STANDARD;
-use tokio::net::TcpStream;
 
-use super::wire::{Reply, Socket, Wire};
+use super::wire::{Reply, Wire};
 use super::{Extensions, Session};
+use crate::transport::dialer::Socket;
 use crate::transport::endpoint::Security;
-use crate::transport::{Answer, Dialer, Endpoint, Stage, Verdict};
+use crate::transport::{Answer, Dialer, Endpoint, Stage, Transcript, Verdict};
 
 impl Session {
-    /// Opens a session. Only a `trusted` endpoint may be at a private address.
-    pub async fn open(dialer: &Dialer, endpoint: &Endpoint, trusted: bool) -> Result<Self, Answer> {
-        let timeouts = dialer.timeouts;
-        let socket = step(endpoint, Stage::Connect, timeouts.connect, dialer.connect(endpoint, trusted)).await?;
-        let local = step(endpoint, Stage::Connect, timeouts.connect, async { socket.local_addr() }).await?;
-        let name = dialer.ehlo_name(local);
-
-        let mut wire = match endpoint.security {
-            Security::Implicit => secure(dialer, endpoint, socket).await?,
-            _ => Wire::new(Socket::Left(socket)),
-        };
+    pub async fn open(dialer: &Dialer, endpoint: &Endpoint, trusted: bool, log: Transcript) -> Result<Self, Answer> {
+        let (timeouts, socket) = (dialer.timeouts, dialer.open(endpoint, trusted, &log).await?);
+        let name = dialer.ehlo_name(&socket);
+        let mut wire = Wire::new(socket, log.clone());
         wire.expect(Stage::Greeting, 2, timeouts.connect).await?;
         let mut extensions = hello(&mut wire, &name, timeouts.command).await?;
 
@@ -34,37 +26,18 @@ impl Session {
                 return Err(Answer::new(Stage::Tls, Verdict::Outage, cause));
             }
             command(&mut wire, Stage::Tls, "STARTTLS", 2, timeouts.command).await?;
-            wire = match wire.into_socket() {
-                Socket::Left(socket) => secure(dialer, endpoint, socket).await?,
-                secured => Wire::new(secured),
+            let secured = match wire.into_socket() {
+                Socket::Left(socket) => dialer.secure(endpoint, socket, &log).await?,
+                secured => secured,
             };
+            wire = Wire::new(secured, log);
             extensions = hello(&mut wire, &name, timeouts.command).await?;
         }
         if let Some(credentials) = &endpoint.credentials {
             authenticate(&mut wire, &extensions.auth, credentials, timeouts.command).await?;
         }
-        Ok(Self { wire, extensions, timeouts, ahead: None, needs_reset: false, transactions: 0 })
+        Ok(Self { wire, extensions, timeouts, ahead: None, needs_reset: false })
     }
-}
-
-/// Runs a step that is below SMTP, and so has no reply to quote when it fails.
-async fn step<T>(
-    endpoint: &Endpoint,
-    stage: Stage,
-    patience: Duration,
-    work: impl Future<Output = io::Result<T>>,
-) -> Result<T, Answer> {
-    let cause = match tokio::time::timeout(patience, work).await {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) if error.kind() != io::ErrorKind::TimedOut => error.to_string(),
-        _ => format!("timed out after {}", humantime::format_duration(patience)),
-    };
-    Err(Answer::new(stage, Verdict::Outage, format!("{}:{}: {cause} (at {stage})", endpoint.host, endpoint.port)))
-}
-
-async fn secure(dialer: &Dialer, endpoint: &Endpoint, socket: TcpStream) -> Result<Wire, Answer> {
-    let secured = step(endpoint, Stage::Tls, dialer.timeouts.connect, dialer.secure(endpoint, socket)).await?;
-    Ok(Wire::new(Socket::Right(Box::new(secured))))
 }
 
 async fn command(wire: &mut Wire, stage: Stage, line: &str, class: u16, patience: Duration) -> Result<Reply, Answer> {
@@ -112,11 +85,10 @@ async fn authenticate(
         return Err(Answer::new(Stage::Auth, Verdict::AccountFault, cause));
     };
     let secret = lines.last().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
+    wire.secrets = vec![secret.into(), password.clone()];
     for (at, line) in lines.iter().enumerate() {
-        let class = if at + 1 == lines.len() { 2 } else { 3 };
-        // A server may quote what it was sent, and its words are shown and logged.
-        let hidden = |answer: Answer| Answer { text: answer.text.replace(secret, "…"), ..answer };
-        command(wire, Stage::Auth, line, class, patience).await.map_err(hidden)?;
+        command(wire, Stage::Auth, line, if at + 1 == lines.len() { 2 } else { 3 }, patience).await?;
     }
+    wire.secrets.clear();
     Ok(())
 }

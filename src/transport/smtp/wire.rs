@@ -3,25 +3,23 @@
 //! Every wait has a timeout, and every failure names its stage. After one the wire is closed, since
 //! replies could no longer be paired with their commands.
 
+use std::borrow::Cow;
 use std::io;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::client::TlsStream;
-use tokio_util::either::Either;
 
 use crate::text::{one_line, shortened};
-use crate::transport::{Answer, Stage, Verdict};
+use crate::transport::dialer::Socket;
+use crate::transport::transcript::Speaker;
+use crate::transport::{Answer, Stage, Transcript, Verdict};
 
 /// Far beyond any honest reply, all its lines together.
 const MAX_REPLY: u64 = 64 * 1024;
 /// How much of a reply is kept.
 const MAX_TEXT: usize = 1000;
-
-pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 pub struct Reply {
     pub code: u16,
@@ -44,11 +42,14 @@ pub struct Wire {
     socket: BufReader<Socket>,
     open: bool,
     written: usize,
+    log: Transcript,
+    /// Taken out of all that is said, since a server may quote what it was sent and its words are shown.
+    pub secrets: Vec<String>,
 }
 
 impl Wire {
-    pub fn new(socket: Socket) -> Self {
-        Self { socket: BufReader::with_capacity(2048, socket), open: true, written: 0 }
+    pub fn new(socket: Socket, log: Transcript) -> Self {
+        Self { socket: BufReader::with_capacity(2048, socket), open: true, written: 0, log, secrets: Vec::new() }
     }
 
     /// The bare socket, for STARTTLS. Whatever was read ahead is dropped, so that nothing sent
@@ -83,6 +84,10 @@ impl Wire {
 
     /// Writes `bytes`, waiting at most `patience` each time the server takes nothing.
     pub async fn write(&mut self, stage: Stage, bytes: &[u8], patience: Duration) -> Result<(), Answer> {
+        self.log.add(Speaker::Postrider, || match stage {
+            Stage::Message => format!("(the message, {} bytes)", bytes.len()),
+            _ => hidden(String::from_utf8_lossy(bytes), &self.secrets).into(),
+        });
         self.written = 0;
         while self.written < bytes.len() {
             let result = timeout(patience, self.socket.write(&bytes[self.written..])).await;
@@ -125,7 +130,8 @@ impl Wire {
                     io::ErrorKind::UnexpectedEof.into()
                 });
             }
-            let text = String::from_utf8_lossy(line.trim_ascii_end());
+            let text = hidden(String::from_utf8_lossy(line.trim_ascii_end()), &self.secrets);
+            self.log.add(Speaker::Provider, || text.to_string());
             let code = text.get(..3).and_then(|code| code.parse().ok()).filter(|code| (200..600).contains(code));
             let code = code.ok_or_else(|| io::Error::other(format!("{:?} is not SMTP", shortened(&text, 60))))?;
             lines.push(text.get(4..).unwrap_or_default().into());
@@ -149,4 +155,12 @@ impl Wire {
         };
         Err(self.abandon(stage, &cause))
     }
+}
+
+/// The first four characters are a code or a verb, and stay.
+fn hidden<'a>(line: Cow<'a, str>, secrets: &[String]) -> Cow<'a, str> {
+    secrets.iter().filter(|secret| !secret.is_empty()).fold(line, |line, secret| {
+        let kept = if line.trim_end() == secret { 0 } else { line.floor_char_boundary(4) };
+        format!("{}{}", &line[..kept], line[kept..].replace(secret, "…")).into()
+    })
 }

@@ -1,44 +1,61 @@
-//! A DNS server on loopback that knows a few TXT records, and says that no other name exists.
+//! A DNS server on loopback that knows the TXT records that a test publishes, and says that no other name exists.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::net::UdpSocket;
 use tokio_util::task::AbortOnDropHandle;
 
+type Records = Vec<(String, String)>;
+
 pub struct Dns {
     pub address: SocketAddr,
+    records: Arc<Mutex<Records>>,
     _answering: AbortOnDropHandle<()>,
 }
 
 impl Dns {
-    pub async fn start(records: &'static [(&str, &str)]) -> Self {
+    pub async fn start() -> Self {
         let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-        let address = socket.local_addr().unwrap();
+        let (address, records) = (socket.local_addr().unwrap(), Arc::<Mutex<Records>>::default());
+        let known = records.clone();
         let answering = tokio::spawn(async move {
             let mut query = [0; 1500];
             loop {
                 let (_, client) = socket.recv_from(&mut query).await.unwrap();
-                socket.send_to(&answer(&query, records), client).await.unwrap();
+                let reply = answer(&query, &known.lock());
+                socket.send_to(&reply, client).await.unwrap();
             }
         });
-        Self { address, _answering: AbortOnDropHandle::new(answering) }
+        Self { address, records, _answering: AbortOnDropHandle::new(answering) }
+    }
+
+    pub fn publish(&self, name: &str, text: &str) {
+        self.records.lock().push((name.into(), text.into()));
+    }
+
+    pub fn withdraw(&self, name: &str) {
+        self.records.lock().retain(|(known, _)| known != name);
     }
 }
 
 /// The layout is that of RFC 1035, section 4.1.
-fn answer(query: &[u8], records: &[(&str, &str)]) -> Vec<u8> {
+fn answer(query: &[u8], records: &Records) -> Vec<u8> {
     let (mut labels, mut at) = (Vec::new(), 12);
     while query[at] > 0 {
         labels.push(String::from_utf8_lossy(&query[at + 1..=at + usize::from(query[at])]).to_lowercase());
         at += usize::from(query[at]) + 1;
     }
-    let found = records.iter().find(|(name, _)| *name == labels.join("."));
-    let flags_and_counts =
-        [0x81, if found.is_some() { 0x80 } else { 0x83 }, 0, 1, 0, u8::from(found.is_some()), 0, 0, 0, 0];
+    let found: Vec<_> = records.iter().filter(|(name, _)| *name == labels.join(".")).collect();
+    let flags_and_counts = [0x81, if found.is_empty() { 0x83 } else { 0x80 }, 0, 1, 0, found.len() as u8, 0, 0, 0, 0];
     let mut reply = [&query[..2], &flags_and_counts, &query[12..at + 5]].concat();
-    if let Some((_, text)) = found {
-        reply.extend([0xc0, 12, 0, 16, 0, 1, 0, 0, 0, 60, 0, text.len() as u8 + 1, text.len() as u8]);
-        reply.extend(text.bytes());
+    for (_, text) in found {
+        let strings: Vec<u8> =
+            text.as_bytes().chunks(255).flat_map(|string| [&[string.len() as u8], string].concat()).collect();
+        reply.extend([0xc0, 12, 0, 16, 0, 1, 0, 0, 0, 60]);
+        reply.extend((strings.len() as u16).to_be_bytes());
+        reply.extend(strings);
     }
     reply
 }

@@ -9,12 +9,13 @@ use postrider::settings::Settings;
 use postrider::tenancy::organisations;
 
 use super::database::Database;
-use super::{Api, Copy, OWNER, Relay, Setup, Value, json};
+use super::{Api, Copy, Dns, OWNER, Relay, Setup, Value, json};
 
 /// Derefs to the operator's client.
 pub struct World {
     api: Api,
     pub relay: Relay,
+    pub dns: Dns,
     pub clock: Clock,
     /// The path of the account that leads to the relay, if there is one.
     pub account: String,
@@ -43,12 +44,14 @@ impl World {
     pub async fn without_account(settings: &str, relay: Relay) -> Self {
         let _ = tracing_subscriber::fmt().with_test_writer().try_init();
         let (database, clock) = (Database::new().await, Clock::default());
-        let settings = Settings::from_toml(&(database.settings() + settings)).unwrap();
+        let dns = Dns::start().await;
+        let settings =
+            Settings::from_toml(&format!("dns_server = '{}'\n{}{settings}", dns.address, database.settings())).unwrap();
         let server = Server::start(settings, clock.clone()).await.unwrap();
         let settings = server.app.settings.clone();
         let founded = organisations::found(&server.app, "Test".to_string().try_into().unwrap(), OWNER.parse().unwrap());
         let api = Api::new(format!("http://{}", settings.listen), founded.await.unwrap().api_key);
-        Self { api, relay, clock, account: String::new(), server: Some(server), settings, _database: database }
+        Self { api, relay, dns, clock, account: String::new(), server: Some(server), settings, _database: database }
     }
 
     pub async fn stop(&mut self) {
