@@ -101,11 +101,17 @@ impl<'de> Deserialize<'de> for Timestamp {
 #[derive(Debug, Clone, Default)]
 pub struct Clock {
     ahead: Arc<watch::Sender<Duration>>,
+    behind: Duration,
 }
 
 impl Clock {
+    /// A clock that starts in the past, and tells the real time once it has been moved on by as much.
+    pub fn behind(behind: Duration) -> Self {
+        Self { behind, ..Self::default() }
+    }
+
     pub fn now(&self) -> Timestamp {
-        Timestamp(jiff::Timestamp::now().as_microsecond()) + *self.ahead.borrow()
+        Timestamp(jiff::Timestamp::now().as_microsecond()) + *self.ahead.borrow() - self.behind
     }
 
     /// Jumps forward, waking every sleeper whose moment has then come.

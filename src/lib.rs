@@ -13,6 +13,7 @@ mod submission;
 
 mod identity;
 mod insight;
+pub use identity::first_step;
 
 mod newsletters;
 

@@ -5,6 +5,7 @@
 //! English. An organisation's template wins even over a better language, since its data may differ.
 
 mod built_in;
+pub mod sample;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -77,6 +78,13 @@ pub struct TemplateHead {
     pub created_at: Option<Timestamp>,
 }
 
+impl TemplateHead {
+    /// Of templates with one name the least remote are used: one's own, then the platform's, then those built in.
+    pub fn remoteness(&self) -> (bool, bool) {
+        (!self.own, self.version == 0)
+    }
+}
+
 #[derive(Clone, Serialize, sqlx::FromRow, ToSchema)]
 pub struct Template {
     #[serde(flatten)]
@@ -139,10 +147,8 @@ pub async fn find(
         locale.into_iter().chain([&branding.locale]).flat_map(Locale::widening).chain(["en"]).collect();
     let distance =
         |head: &TemplateHead| wanted.iter().position(|tag| *tag == head.locale.as_str()).unwrap_or(usize::MAX);
-    let best = heads(db, organisation, Some(name))
-        .await?
-        .into_iter()
-        .min_by_key(|head| (!head.own, head.version == 0, distance(head)));
+    let best =
+        heads(db, organisation, Some(name)).await?.into_iter().min_by_key(|head| (head.remoteness(), distance(head)));
     let head = best.ok_or(Error::NotFound("template"))?;
     let texts = match built_in::all()
         .iter()

@@ -1,23 +1,22 @@
 //! `postrider demo`: the real server with sample data, sending over SMTP to an inbox of its own.
 //!
-//! It does everything through the API, as a user would, and nothing leaves this machine.
+//! It does everything through the API, as a user would, and nothing leaves this machine. Its clock
+//! starts a week ago, so that the admin has a real history to show.
 
 mod inbox;
+mod story;
 
-use std::fmt::Write;
 use std::net::SocketAddr;
 
-use reqwest::Method;
-use serde_json::json;
-
 use super::client::{Client, Connection};
-use super::{import, send};
 use crate::clock::Clock;
+use crate::identity::invitations;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::tenancy::organisations;
 use crate::text::Name;
 use inbox::Inbox;
+use story::Story;
 
 const OWNER: &str = "owner@example.com";
 
@@ -44,7 +43,8 @@ impl Demo {
         }
         super::start_logging(&settings)?;
         let inbox = Inbox::start().await?;
-        let server = Server::start(settings, Clock::default()).await?;
+        settings.dns_server = Some(inbox.dns);
+        let server = Server::start(settings, Clock::behind(story::LENGTH)).await?;
         let shown = async {
             self.show(&server, &inbox).await?;
             std::future::pending().await
@@ -58,45 +58,21 @@ impl Demo {
     }
 
     async fn show(&self, server: &Server, inbox: &Inbox) -> anyhow::Result<()> {
-        let name = Name::try_from("Demo".to_string()).map_err(anyhow::Error::msg)?;
-        let api_key =
-            organisations::found(&server.app, name, OWNER.parse().map_err(anyhow::Error::msg)?).await?.api_key;
-        let url = server.app.settings.public_base();
+        let (app, owner) = (&server.app, OWNER.parse().map_err(anyhow::Error::msg)?);
+        let name = Name::try_from("Post Road Press".to_string()).map_err(anyhow::Error::msg)?;
+        let api_key = organisations::found(app, name, Clone::clone(&owner)).await?.api_key;
+        let url = app.settings.public_base();
         println!("Postrider is running in a temporary folder. No mail leaves this machine.\n");
+        let client = Client::new(Connection { url: url.parse()?, api_key: api_key.clone() })?;
+        Story { client, clock: &app.clock, inbox, readers: self.readers }.play().await?;
+
+        println!("\nA new issue is being sent now. The first link signs you in to watch it.\n");
+        println!("  Admin    {}", invitations::demo_link(app, &owner).await?);
         println!("  Inbox    http://{}", inbox.web);
         println!("  Sign-up  {url}/n/demo");
         println!("  API      {url}/api/docs/");
-        println!("  API key  {api_key}\n");
-
-        let client = Client::new(Connection { url: url.parse()?, api_key: api_key.clone() })?;
-        let account = json!({"name": "Demo inbox", "url": format!("smtp://{}?tls=none", inbox.smtp), "rate": 100});
-        client.post("/accounts", account).await?;
-        let newsletter = json!({"name": "The Post Road", "from": "The Post Road <news@example.com>", "slug": "demo", "archive": true});
-        let newsletter = client.post("/newsletters", newsletter).await?["id"].take();
-
-        let upload = client.request(Method::POST, &format!("/newsletters/{newsletter}/imports")).body(self.readers());
-        let started = client.call(upload).await?;
-        import::report(&client, &import::follow(&client, &started["id"]).await?).await?;
-
-        let issue =
-            json!({"subject": "News from {{ town | default('the road') }}", "markdown": include_str!("demo/issue.md")});
-        let issue = client.post(&format!("/newsletters/{newsletter}/issues"), issue).await?["id"].take();
-        client.post(&format!("/issues/{issue}/send"), json!({})).await?;
-        println!("{}", send::describe(&send::follow(&client, &issue).await?));
-        println!("\nThe inbox has each reader's copy, and the summary for {OWNER}. To see who failed and why:\n");
-        println!("  curl -H 'Authorization: Bearer {api_key}' '{url}/api/v1/issues/{issue}/recipients?status=failed'");
+        println!("  API key  {api_key}");
         println!("\nCtrl-C stops the demo and deletes its folder.");
         Ok(())
-    }
-
-    /// A list as lists are: with a few dead addresses, a repeat and a typing mistake.
-    fn readers(&self) -> String {
-        const TOWNS: [&str; 5] = ["Brno", "Ghent", "Leeds", "Graz", "Tromsø"];
-        let mut csv = String::from("Email,Name,Town\n");
-        for (number, town) in (1..=self.readers).zip(TOWNS.iter().cycle()) {
-            let mailbox = if number % 97 == 0 { inbox::DEAD } else { "reader" };
-            let _ = writeln!(csv, "{mailbox}{number}@example.org,Reader {number},{town}");
-        }
-        csv + "READER1@example.org,,\nreader.example.org,,\n"
     }
 }

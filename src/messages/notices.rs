@@ -51,7 +51,6 @@ impl Notice {
 
     /// A notice with [`SECRET`] in its body, and what its recipient will find there. Whoever reads the
     /// organisation's log learns nothing of that.
-    #[expect(dead_code, reason = "for signing in")]
     pub async fn with_secret(app: &App, organisation: OrganisationId, fields: MessageFields) -> Result<(Self, String)> {
         let message = prepare(&Origin { app, organisation, actor: None, source: Source::System }, fields, None).await?;
         let secret = secret_of(app, &message.external_id);

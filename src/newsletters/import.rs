@@ -15,9 +15,10 @@ mod sources;
 mod table;
 
 use std::io::Write;
+use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use utoipa::ToSchema;
 
@@ -30,13 +31,17 @@ use crate::ids::{BlobId, ImportId, NewsletterId};
 use crate::jobs::Job;
 use crate::page::{Page, Paging};
 use crate::spreadsheet;
-use crate::store::{Fragment, sql};
+use crate::store::{Db, Fragment, sql};
 use crate::tenancy::{Editor, Viewer};
+pub use columns::Column;
 use merge::Merger;
 pub use plan::ImportOptions;
 use plan::Plan;
 
 pub const MAX_BYTES: u64 = 1 << 30;
+/// How long the file of a dry run is kept, to be tried with other options or imported.
+const KEPT_FOR: Duration = Duration::from_secs(2 * 3600);
+const NO_COUNTS: Fragment = Fragment("created = 0, updated = 0, duplicates = 0, rejected = 0, kept_out = 0");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -70,11 +75,37 @@ pub struct Import {
     pub kept_out: i64,
     /// Why the file could not be read. Nothing of it was imported.
     pub error: Option<String>,
+    /// Those of its first table, once that has been read.
+    #[sqlx(try_from = "String")]
+    #[schema(value_type = Vec<Column>)]
+    pub columns: StoredColumns,
+    #[serde(skip)]
+    kept_until: Timestamp,
     pub created_at: Timestamp,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct StoredColumns(pub Vec<Column>);
+
+impl TryFrom<String> for StoredColumns {
+    type Error = serde_json::Error;
+
+    fn try_from(json: String) -> serde_json::Result<Self> {
+        serde_json::from_str(&json)
+    }
+}
+
 impl Import {
-    fn rows_done(&self) -> i64 {
+    pub fn options(&self) -> Result<ImportOptions> {
+        serde_json::from_str(&self.options).map_err(Error::internal)
+    }
+
+    /// Whether it is a dry run that has ended, and whose file is still there.
+    pub fn can_run_again(&self, now: Timestamp) -> bool {
+        now < self.kept_until
+    }
+
+    pub fn rows_done(&self) -> i64 {
         self.created + self.updated + self.duplicates + self.rejected
     }
 }
@@ -92,8 +123,25 @@ pub struct Rejection {
 }
 
 pub async fn get(by: &Viewer, id: ImportId) -> Result<Import> {
-    sql!(
+    load(by, &by.store, id).await
+}
+
+/// Newest first.
+pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<Import>> {
+    Newsletter::load(by, &by.store, newsletter).await?;
+    let rows = sql!(
         by.store,
+        "SELECT * FROM imports WHERE newsletter_id = {newsletter} AND id < {before} ORDER BY id DESC LIMIT {limit}",
+        newsletter,
+        before = paging.before(),
+        limit = paging.fetch()?,
+    );
+    Ok(paging.page(rows.all().await?, |import: &Import| import.id.0))
+}
+
+async fn load(by: &Viewer, db: &Db, id: ImportId) -> Result<Import> {
+    sql!(
+        db,
         "SELECT i.* FROM imports i JOIN newsletters n ON n.id = i.newsletter_id WHERE i.id = {id} AND n.organisation_id = {organisation}",
         id,
         organisation = by.organisation,
@@ -175,21 +223,41 @@ pub async fn upload(
     Ok(import)
 }
 
+/// Runs the file of a dry run again with these options, as another dry run or for real.
+pub async fn run_again(by: &Editor, id: ImportId, options: ImportOptions) -> Result<()> {
+    options.settle()?;
+    let tx = by.store.write().await?;
+    let import = load(by, &tx, id).await?;
+    if !import.can_run_again(by.now()) {
+        return Err(Error::Conflict(
+            "only a dry run of the last two hours can be run again; upload the file anew".into(),
+        ));
+    }
+    sql!(
+        tx,
+        "UPDATE imports SET {NO_COUNTS}, options = {json}, dry_run = {dry_run}, status = 'running', total = NULL,
+                            error = NULL, kept_until = 0
+         WHERE id = {id}",
+        NO_COUNTS,
+        json = serde_json::to_string(&options).map_err(Error::internal)?,
+        dry_run = options.dry_run == Some(true),
+        id,
+    )
+    .run()
+    .await?;
+    sql!(tx, "DELETE FROM import_rejections WHERE import_id = {id}", id).run().await?;
+    blobs::keep(&tx, import.blob_id).await?;
+    Job::Import(id).schedule(&tx, by.now()).await?;
+    by.commit(tx, "import.start", id).await
+}
+
 /// The import's job.
 pub async fn run(app: &App, id: ImportId) -> Result<()> {
     // What a dry run has seen is only in memory, so after a crash it starts over.
     let tx = app.store.write().await?;
-    let restart = "created = 0, updated = 0, duplicates = 0, rejected = 0, kept_out = 0";
-    if sql!(
-        tx,
-        "UPDATE imports SET {restart} WHERE id = {id} AND dry_run AND status = 'running'",
-        restart = Fragment(restart),
-        id
-    )
-    .run()
-    .await?
-        > 0
-    {
+    let restart =
+        sql!(tx, "UPDATE imports SET {NO_COUNTS} WHERE id = {id} AND dry_run AND status = 'running'", NO_COUNTS, id);
+    if restart.run().await? > 0 {
         sql!(tx, "DELETE FROM import_rejections WHERE import_id = {id}", id).run().await?;
     }
     let import: Import = sql!(tx, "SELECT * FROM imports WHERE id = {id}", id).one("import").await?;
@@ -202,8 +270,18 @@ pub async fn run(app: &App, id: ImportId) -> Result<()> {
         other => other.map(|()| (ImportStatus::Done, None))?,
     };
     let tx = app.store.write().await?;
-    sql!(tx, "UPDATE imports SET status = {status}, error = {error} WHERE id = {id}", status, error, id).run().await?;
-    blobs::discard(&tx, import.blob_id, app.now()).await?;
+    let kept_until = if import.dry_run { app.now() + KEPT_FOR } else { Timestamp::default() };
+    sql!(
+        tx,
+        "UPDATE imports SET status = {status}, error = {error}, kept_until = {kept_until} WHERE id = {id}",
+        status,
+        error,
+        kept_until,
+        id,
+    )
+    .run()
+    .await?;
+    blobs::discard(&tx, import.blob_id, kept_until.max(app.now())).await?;
     tx.commit().await
 }
 
@@ -211,17 +289,26 @@ async fn read_and_merge(app: &App, import: &Import) -> Result<()> {
     let mut file = tempfile::tempfile().map_err(Error::internal)?;
     blobs::read(&app.store, import.blob_id, |part| file.write_all(part).map_err(Error::internal)).await?;
     let (chunks, mut read) = mpsc::channel(1);
-    let options = serde_json::from_str::<ImportOptions>(&import.options).map_err(Error::internal)?.settle()?;
+    let options = import.options()?.settle()?;
     let (counted, total) = tokio::sync::oneshot::channel();
     let done = import.rows_done() as usize;
     let reader = tokio::task::spawn_blocking(move || -> Result<(), String> {
-        let plan = Plan::make(file, options)?;
-        let _ = counted.send(plan.rows);
-        plan.read(done, |chunk| chunks.blocking_send(chunk).is_ok())
+        let mut columns = Vec::new();
+        let plan = Plan::make(file, options, &mut columns);
+        let _ = counted.send((plan.as_ref().ok().map(|plan| plan.rows), columns));
+        plan?.read(done, |chunk| chunks.blocking_send(chunk).is_ok())
     });
-    if let Ok(total) = total.await {
-        let tx = app.store.write().await?;
-        sql!(tx, "UPDATE imports SET total = {total} WHERE id = {id}", total, id = import.id).run().await?;
+    if let Ok((total, columns)) = total.await {
+        let (tx, columns) = (app.store.write().await?, serde_json::json!(columns).to_string());
+        sql!(
+            tx,
+            "UPDATE imports SET total = {total}, columns = {columns} WHERE id = {id}",
+            total,
+            columns,
+            id = import.id
+        )
+        .run()
+        .await?;
         tx.commit().await?;
     }
     let mut merger = Merger::new(app, import);

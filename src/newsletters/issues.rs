@@ -3,6 +3,8 @@
 //! A source is rendered when it is saved, so whatever could not be sent is refused then, with its
 //! line. Once Send is pressed nothing of it can change.
 
+pub mod drafts;
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
@@ -122,6 +124,7 @@ pub(super) struct IssueRow {
     pub public: Option<bool>,
     pub tracked: bool,
     pub frozen: bool,
+    pub revision: i64,
     pub closed_at: Option<Timestamp>,
     pub created_at: Timestamp,
 }
@@ -170,16 +173,25 @@ impl IssueRow {
         matches!(self.status, IssueStatus::Draft | IssueStatus::Scheduled)
     }
 
+    fn check_unsent(&self) -> Result<()> {
+        let refusal = || format!("the issue is {}, and only a draft or a scheduled one can be edited", self.status);
+        if self.is_unsent() { Ok(()) } else { Err(Error::Conflict(refusal())) }
+    }
+
     pub async fn view(self, app: &App) -> Result<Issue> {
+        let mut issue = self.view_explained(app).await?;
+        if let Some(lane) = self.lane_id.filter(|_| self.frozen) {
+            issue.counts = report::counts(&app.store, lane).await?;
+            issue.recipient_count = issue.counts.sent;
+        }
+        Ok(issue)
+    }
+
+    /// Uncounted, but with what keeps a send from moving.
+    async fn view_explained(&self, app: &App) -> Result<Issue> {
         let mut issue = self.view_uncounted();
-        if let Some(lane) = self.lane_id {
-            if self.frozen {
-                issue.counts = report::counts(&app.store, lane).await?;
-                issue.recipient_count = issue.counts.sent;
-            }
-            if self.status == IssueStatus::Sending {
-                issue.reason = Lane::obstacle(&app.store, lane, app.now()).await?;
-            }
+        if let Some(lane) = self.lane_id.filter(|_| self.status == IssueStatus::Sending) {
+            issue.reason = Lane::obstacle(&app.store, lane, app.now()).await?;
         }
         Ok(issue)
     }
@@ -208,7 +220,12 @@ pub async fn get(by: &Viewer, id: IssueId) -> Result<Issue> {
     IssueRow::load(by, &by.store, id).await?.view(by).await
 }
 
-pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<Issue>> {
+/// As [`get`] with all counts left at zero, which takes the same time for any list.
+pub async fn get_uncounted(by: &Viewer, id: IssueId) -> Result<Issue> {
+    IssueRow::load(by, &by.store, id).await?.view_explained(by).await
+}
+
+async fn rows(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<IssueRow>> {
     Newsletter::load(by, &by.store, newsletter).await?;
     let rows = sql!(
         by.store,
@@ -218,12 +235,20 @@ pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Res
         before = paging.before(),
         limit = paging.fetch()?,
     );
-    let Page { data: rows, next } = paging.page(rows.all().await?, |row: &IssueRow| row.id.0);
+    Ok(paging.page(rows.all().await?, |row: &IssueRow| row.id.0))
+}
+
+pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<Issue>> {
+    let Page { data: rows, next } = rows(by, newsletter, paging).await?;
     let mut data = Vec::new();
     for row in rows {
         data.push(row.view(by).await?);
     }
     Ok(Page { data, next })
+}
+
+pub async fn list_uncounted(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<Issue>> {
+    Ok(rows(by, newsletter, paging).await?.map(|row| row.view_uncounted()))
 }
 
 pub(super) async fn load_source(db: &Db, id: IssueId) -> Result<Source> {
@@ -263,12 +288,8 @@ async fn required_fields(source: &Source) -> Result<String> {
 }
 
 impl IssueFields {
-    fn changes_the_mail(&self) -> bool {
-        self.subject.is_some()
-            || self.preheader.is_some()
-            || self.markdown.is_some()
-            || self.html.is_some()
-            || self.segments.is_some()
+    fn changes_content(&self) -> bool {
+        self.subject.is_some() || self.preheader.is_some() || self.markdown.is_some() || self.html.is_some()
     }
 
     /// `source` with these changes.
@@ -309,27 +330,27 @@ pub async fn create(by: &Editor, newsletter: NewsletterId, fields: IssueFields) 
         now = by.now(),
     );
     let id = id.value().await?;
-    store(by, &tx, id, source, required, fields.segments.unwrap_or_default()).await?;
+    store_content(by, &tx, id, source, required).await?;
+    store_segments(by, &tx, id, fields.segments.unwrap_or_default()).await?;
     by.commit(tx, "issue.create", id).await?;
     get(by, id).await
 }
 
 /// Once it has been sent, only `public` can change.
 pub async fn edit(by: &Editor, id: IssueId, fields: IssueFields) -> Result<Issue> {
-    IssueRow::load(by, &by.store, id).await?;
+    let revision = IssueRow::load(by, &by.store, id).await?.revision;
     let source = fields.applied_to(load_source(&by.store, id).await?)?;
     let required = required_fields(&source).await?;
-
     let tx = by.store.write().await?;
     let issue = IssueRow::any(&tx, id).await?;
-    if fields.changes_the_mail() {
-        if !issue.is_unsent() {
-            return Err(Error::Conflict(format!(
-                "the issue is {}, and only a draft or a scheduled one can be edited",
-                issue.status
-            )));
-        }
-        store(by, &tx, id, source, required, fields.segments.unwrap_or(issue.segments)).await?;
+    if fields.changes_content() {
+        issue.check_unsent()?;
+        drafts::Standing::at(&tx, id, revision).await?;
+        store_content(by, &tx, id, source, required).await?;
+    }
+    if let Some(segments) = fields.segments {
+        issue.check_unsent()?;
+        store_segments(by, &tx, id, segments).await?;
     }
     sql!(tx, "UPDATE issues SET public = {public} WHERE id = {id}", public = fields.public.or(issue.public), id)
         .run()
@@ -338,20 +359,33 @@ pub async fn edit(by: &Editor, id: IssueId, fields: IssueFields) -> Result<Issue
     get(by, id).await
 }
 
-async fn store(app: &App, tx: &Tx, id: IssueId, source: Source, required: String, segments: Segments) -> Result<()> {
-    let (Source { subject, preheader, format, source, .. }, segments) =
-        (source, serde_json::json!(segments).to_string());
+async fn store_segments(app: &App, tx: &Tx, id: IssueId, segments: Segments) -> Result<()> {
+    let segments = serde_json::json!(segments).to_string();
+    sql!(tx, "UPDATE issues SET segments = {segments} WHERE id = {id}", segments, id).run().await?;
+    IssueRow::any(tx, id).await?.audience(tx, app.now()).await.map(drop)
+}
+
+/// Starts a new revision, which takes the place of anything unfinished.
+async fn note_edit(by: &Tenant, tx: &Tx, id: IssueId) -> Result<()> {
+    sql!(tx, "DELETE FROM unfinished_issues WHERE issue_id = {id}", id).run().await?;
     sql!(
         tx,
-        "UPDATE issues SET subject = {subject}, preheader = {preheader}, segments = {segments} WHERE id = {id}",
-        subject,
-        preheader,
-        segments,
-        id
+        "UPDATE issues SET revision = revision + 1, edited_by = {actor}, edited_at = {now} WHERE id = {id}",
+        actor = &by.actor.name,
+        now = by.now(),
+        id,
     )
     .run()
-    .await?;
-    IssueRow::any(tx, id).await?.audience(tx, app.now()).await?;
+    .await
+    .map(drop)
+}
+
+async fn store_content(by: &Tenant, tx: &Tx, id: IssueId, source: Source, required: String) -> Result<()> {
+    let Source { subject, preheader, format, source, .. } = source;
+    note_edit(by, tx, id).await?;
+    sql!(tx, "UPDATE issues SET subject = {subject}, preheader = {preheader} WHERE id = {id}", subject, preheader, id)
+        .run()
+        .await?;
     sql!(
         tx,
         "INSERT INTO issue_bodies (issue_id, format, source, required_fields) VALUES ({id}, {format}, {source}, {required})

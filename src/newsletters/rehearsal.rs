@@ -5,6 +5,7 @@
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
+use super::issues::drafts::Typed;
 use super::issues::{self, IssueRow};
 use super::reader::Reader;
 use super::{Publication, subscribers};
@@ -32,7 +33,13 @@ pub struct TestSend {
     pub subscriber_id: Option<SubscriberId>,
 }
 
-pub async fn preview(by: &Viewer, id: IssueId, AsReader { subscriber_id }: AsReader) -> Result<Texts> {
+pub async fn preview(by: &Viewer, id: IssueId, reader: AsReader) -> Result<Texts> {
+    preview_typed(by, id, None, reader).await
+}
+
+/// With what is `typed` in place of the issue's content.
+pub async fn preview_typed(by: &Viewer, id: IssueId, typed: Option<&Typed>, reader: AsReader) -> Result<Texts> {
+    let AsReader { subscriber_id } = reader;
     let newsletter = IssueRow::load(by, &by.store, id).await?.newsletter_id;
     let (mut email, mut name, mut fields) = ("reader@example.org".to_string(), None, None);
     if let Some(id) = subscriber_id {
@@ -40,7 +47,9 @@ pub async fn preview(by: &Viewer, id: IssueId, AsReader { subscriber_id }: AsRea
         (email, name, fields) = (reader.email.to_string(), reader.name, serde_json::to_string(&reader.fields).ok());
     }
     let home = Publication::by_id(&by.store, newsletter).await?.url(&by.settings);
-    let rendition = mail::render(issues::load_source(&by.store, id).await?, None).await?;
+    let source = issues::load_source(&by.store, id).await?;
+    let rendition =
+        mail::render(if let Some(typed) = typed { typed.applied_to(source)? } else { source }, None).await?;
     let reader = Reader::without_codes(&email, name.as_deref(), fields.as_deref(), home);
     Ok(Texts {
         subject: one_line(&rendition.subject.fill(&reader)).into(),
@@ -63,5 +72,6 @@ pub async fn test_send(by: &Editor, id: IssueId, TestSend { to, subscriber_id }:
         tag: format!("issue.test.{id}").try_into().ok(),
         ..publication.message()
     };
-    intake::send(&Sender::of(Tenant::clone(by))?, Source::Api, fields, None).await
+    let source = if by.actor.member.is_some() { Source::Admin } else { Source::Api };
+    intake::send(&Sender::of(Tenant::clone(by))?, source, fields, None).await
 }

@@ -48,13 +48,25 @@ async fn load(by: &Tenant, db: &Db, id: SegmentId) -> Result<Segment> {
 
 pub async fn get(by: &Viewer, id: SegmentId) -> Result<Segment> {
     let segment = load(by, &by.store, id).await?;
-    let count = sql!(
+    Ok(Segment { count: Some(count(by, segment.newsletter_id, &segment.filter).await?), ..segment })
+}
+
+pub async fn get_uncounted(by: &Viewer, id: SegmentId) -> Result<Segment> {
+    load(by, &by.store, id).await
+}
+
+/// How many active readers fit a filter, whether or not it has been saved.
+pub async fn count(by: &Viewer, newsletter: NewsletterId, filter: &Filter) -> Result<i64> {
+    Newsletter::load(by, &by.store, newsletter).await?;
+    filter.checked()?;
+    sql!(
         by.store,
         "SELECT COUNT(*) FROM subscribers d WHERE d.newsletter_id = {newsletter} AND d.status = 'active' AND {audience}",
-        newsletter = segment.newsletter_id,
-        audience = &Audience { include: vec![segment.filter.clone()], exclude: Vec::new(), now: by.now() },
-    );
-    Ok(Segment { count: Some(count.value().await?), ..segment })
+        newsletter,
+        audience = &Audience { include: vec![filter.clone()], exclude: Vec::new(), now: by.now() },
+    )
+    .value()
+    .await
 }
 
 pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<Segment>> {

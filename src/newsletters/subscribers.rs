@@ -133,6 +133,33 @@ pub async fn get(by: &Viewer, id: SubscriberId) -> Result<Subscriber> {
     load(by, &by.store, id).await
 }
 
+/// Her place on each of the organisation's lists.
+pub async fn by_address(by: &Viewer, email: &Address) -> Result<Vec<SubscriberId>> {
+    sql!(
+        by.store,
+        "SELECT s.id FROM newsletters n CROSS JOIN subscribers s
+         WHERE n.organisation_id = {organisation} AND s.newsletter_id = n.id AND s.email_key = {key} ORDER BY n.id",
+        organisation = by.organisation,
+        key = email.key(),
+    )
+    .column()
+    .await
+}
+
+/// Whether the organisation has erased her, from this newsletter or another.
+pub async fn was_erased(by: &Viewer, newsletter: NewsletterId, email: &Address) -> Result<bool> {
+    Newsletter::load(by, &by.store, newsletter).await?;
+    Ok(!privacy::erased_among(by, &by.store, newsletter, &[&email.key()]).await?.is_empty())
+}
+
+/// The merge fields that any of a newsletter's readers has.
+pub async fn field_names(by: &Viewer, newsletter: NewsletterId) -> Result<Vec<String>> {
+    Newsletter::load(by, &by.store, newsletter).await?;
+    sql!(by.store, "SELECT name FROM newsletter_fields WHERE newsletter_id = {newsletter} ORDER BY name", newsletter)
+        .column()
+        .await
+}
+
 /// A reader of whom nothing is known but her address.
 pub(super) async fn insert(
     tx: &Tx,

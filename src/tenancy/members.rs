@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Manager, Viewer};
+use super::{Actor, Level, Manager, Operator, Tenant, Viewer, audit, organisations};
+use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
-use crate::ids::{MemberId, OrganisationId};
+use crate::ids::{MemberId, OrganisationId, PersonId};
 use crate::mail::Address;
 use crate::page::{Page, Paging};
-use crate::store::{Db, Tx, sql};
+use crate::store::{Db, Fragment, Tx, sql};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -41,7 +42,71 @@ pub struct Member {
     pub id: MemberId,
     pub email: Address,
     pub role: Role,
+    /// Who signs in as this member; null until an invitation has been accepted.
+    pub person_id: Option<PersonId>,
     pub created_at: Timestamp,
+}
+
+/// A member, with what signing in needs to know of their organisation.
+#[derive(sqlx::FromRow)]
+pub struct Membership {
+    pub id: MemberId,
+    pub organisation_id: OrganisationId,
+    pub email: Address,
+    pub role: Role,
+    person_id: Option<PersonId>,
+    /// The organisation's.
+    pub name: String,
+    is_operator: bool,
+    pub suspended: bool,
+}
+
+const MEMBERSHIPS: Fragment = Fragment(
+    "SELECT m.*, o.name, o.is_operator, o.suspended FROM members m JOIN organisations o ON o.id = m.organisation_id",
+);
+
+impl Membership {
+    pub fn level(&self) -> Level {
+        match self.role {
+            Role::Owner if self.is_operator => Level::Operate,
+            Role::Owner => Level::Manage,
+            Role::Editor => Level::Edit,
+            Role::Viewer => Level::View,
+        }
+    }
+
+    pub(crate) fn tenant(&self, app: &App) -> Tenant {
+        Tenant {
+            app: app.clone(),
+            organisation: self.organisation_id,
+            actor: Actor { key: None, member: Some(self.id), name: self.email.to_string() },
+            level: self.level(),
+            is_home: self.is_operator,
+            suspended: self.suspended,
+        }
+    }
+}
+
+pub(crate) async fn of_person(db: &Db, person: PersonId) -> Result<Vec<Membership>> {
+    sql!(db, "{MEMBERSHIPS} WHERE m.person_id = {person} ORDER BY m.id", MEMBERSHIPS, person).all().await
+}
+
+pub(crate) async fn membership(db: &Db, id: MemberId) -> Result<Option<Membership>> {
+    sql!(db, "{MEMBERSHIPS} WHERE m.id = {id}", MEMBERSHIPS, id).optional().await
+}
+
+/// The member, if they have yet to join and `by` may invite them.
+pub(crate) async fn invitable(by: &Manager, id: MemberId) -> Result<Membership> {
+    check_may_choose(by)?;
+    match membership(&by.store, id)
+        .await?
+        .filter(|member| member.organisation_id == by.organisation || by.is_operator())
+    {
+        Some(member) if member.person_id.is_some() => {
+            Err(Error::Conflict(format!("{} has joined already", member.email)))
+        }
+        found => found.ok_or(Error::NotFound("member")),
+    }
 }
 
 pub(super) async fn insert(tx: &Tx, organisation: OrganisationId, new: &NewMember, now: Timestamp) -> Result<Member> {
@@ -68,21 +133,48 @@ fn check_may_choose(by: &Manager) -> Result<()> {
 
 pub async fn add(by: &Manager, new: NewMember) -> Result<Member> {
     check_may_choose(by)?;
+    add_in(by, by.organisation, new).await
+}
+
+pub async fn add_for(by: &Operator, organisation: OrganisationId, new: NewMember) -> Result<Member> {
+    add_in(by, organisations::get(by, organisation).await?.id, new).await
+}
+
+async fn add_in(by: &Manager, organisation: OrganisationId, new: NewMember) -> Result<Member> {
     let tx = by.store.write().await?;
-    let member = insert(&tx, by.organisation, &new, by.now()).await?;
-    by.commit(tx, "member.add", &member.email).await?;
-    Ok(member)
+    let member = insert(&tx, organisation, &new, by.now()).await?;
+    audit::record(by, &tx, organisation, "member.add", member.email.to_string()).await?;
+    tx.commit().await.map(|()| member)
 }
 
 pub async fn list(by: &Viewer, paging: &Paging) -> Result<Page<Member>> {
+    list_in(by, by.organisation, paging).await
+}
+
+pub async fn list_for(by: &Operator, organisation: OrganisationId, paging: &Paging) -> Result<Page<Member>> {
+    list_in(by, organisation, paging).await
+}
+
+async fn list_in(by: &Viewer, organisation: OrganisationId, paging: &Paging) -> Result<Page<Member>> {
     let rows = sql!(
         by.store,
         "SELECT * FROM members WHERE organisation_id = {organisation} AND id > {after} ORDER BY id LIMIT {limit}",
-        organisation = by.organisation,
+        organisation,
         after = paging.after(),
         limit = paging.fetch()?,
     );
     Ok(paging.page(rows.all().await?, |member: &Member| member.id.0))
+}
+
+/// `None` if there is no member, or no longer is.
+pub async fn address(by: &Viewer, id: Option<MemberId>) -> Result<Option<Address>> {
+    let found = sql!(
+        by.store,
+        "SELECT email FROM members WHERE id = {id} AND organisation_id = {own}",
+        id,
+        own = by.organisation
+    );
+    Ok(found.column().await?.pop())
 }
 
 pub async fn edit(by: &Manager, id: MemberId, MemberEdit { role }: MemberEdit) -> Result<Member> {

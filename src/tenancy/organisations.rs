@@ -83,13 +83,17 @@ pub async fn any(db: &Db) -> Result<bool> {
 /// Makes the operator's own organisation, its owner and an operator key. It works only once.
 pub async fn found(app: &App, name: Name, owner: Address) -> Result<Founded> {
     let tx = app.store.write().await?;
-    if any(&tx).await? {
+    let organisation_id = insert_first(&tx, name, owner, app.now()).await?;
+    let key = keys::insert(&tx, organisation_id, &NewKey { scope: Scope::Operator, name: None }, app.now()).await?;
+    tx.commit().await?;
+    Ok(Founded { api_key: key.key.unwrap_or_default(), organisation_id })
+}
+
+pub(crate) async fn insert_first(tx: &Tx, name: Name, owner: Address, now: Timestamp) -> Result<OrganisationId> {
+    if any(tx).await? {
         return Err(Error::Conflict("this database is set up already".into()));
     }
-    let organisation = insert(&tx, NewOrganisation { name, owner: Some(owner) }, true, app.now()).await?;
-    let key = keys::insert(&tx, organisation.id, &NewKey { scope: Scope::Operator, name: None }, app.now()).await?;
-    tx.commit().await?;
-    Ok(Founded { api_key: key.key.unwrap_or_default(), organisation_id: organisation.id })
+    Ok(insert(tx, NewOrganisation { name, owner: Some(owner) }, true, now).await?.id)
 }
 
 async fn insert(tx: &Tx, new: NewOrganisation, is_operator: bool, now: Timestamp) -> Result<Organisation> {

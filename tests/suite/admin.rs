@@ -1,1 +1,10 @@
-//! The admin, through HTTP.
+//! The admin, through HTTP. `tests/interop/test_admin.py` has what needs a real browser.
+
+mod access;
+mod answers;
+mod browser;
+mod entrance;
+mod forms;
+mod writing;
+
+pub use browser::Browser;

@@ -74,13 +74,17 @@ async fn the_demo_sends_to_its_own_inbox() {
     while !printed.contains("Ctrl-C") {
         printed += &(lines.next_line().await.unwrap().expect("the demo should go on running") + "\n");
     }
-    assert_has(&printed, "99 sent, 1 failed");
+    assert_has(&printed, "98 sent, 2 failed");
+    let admin =
+        crate::admin::Browser::enter(printed.split("Admin").nth(1).unwrap().split_whitespace().next().unwrap()).await;
+    admin.wait_for("", "Sending").await;
+    admin.wait_for("/issues/1", "no such mailbox").await;
 
     let inbox =
         Api::new(printed.split("Inbox").nth(1).unwrap().split_whitespace().next().unwrap().into(), String::new());
     let page = async || inbox.http.get(&inbox.base).send().await.unwrap().text().await.unwrap();
-    until("the summary", async || page().await.contains("Sent to 99 of 100")).await;
-    assert_has(&page().await, "reader100@example.org");
+    until("the summary", async || page().await.contains("Sent to 98 of 100")).await;
+    assert_has(&page().await, "reader100@");
 }
 
 #[test]

@@ -6,13 +6,18 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use super::entry::mailbox;
 use super::meanings::{self, Meaning, is_email};
 use super::table::{Row, Rows};
 use crate::mail::field_name;
+use crate::text::shortened;
 
 /// How many rows are searched for the header.
 const HEAD: usize = 100;
+const MAX_DESCRIBED: usize = 200;
 
 pub struct Columns {
     /// As field names, and after the caller's mapping. Empty if there is no header.
@@ -25,23 +30,55 @@ pub struct Columns {
 /// What a caller wants columns to be taken as, by their field names.
 pub type Mapping = BTreeMap<String, String>;
 
+/// A column as a person would check it.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Column {
+    pub label: String,
+    /// Its first few values.
+    pub samples: Vec<String>,
+    /// Such as `address`, `name`, `join date` or `field town`.
+    pub taken_as: String,
+}
+
+fn renamed(label: &str, mapping: &Mapping) -> String {
+    mapping.get(&field_name(label)).cloned().unwrap_or_else(|| field_name(label))
+}
+
+/// The header's labels, if there is one, and the first rows below it. `None` if nothing is an address.
+fn read_head(rows: &mut Rows, mapping: &Mapping) -> Result<Option<(Vec<String>, Vec<Row>)>, String> {
+    let mut head = rows.by_ref().take(HEAD).collect::<Result<Vec<_>, _>>()?;
+    let has_address = |row: &Row| row.cells.iter().any(|cell| mailbox(cell).is_ok());
+    let first_data = head.iter().position(has_address);
+    let above_data = first_data.and_then(|at| at.checked_sub(1));
+    let names_email = |row: &Row| row.cells.iter().any(|cell| is_email(&renamed(cell, mapping)));
+    let header = head.iter().position(|row| names_email(row) && !has_address(row));
+    let header = header.or(above_data.filter(|at| head[*at].cells.iter().all(|cell| !cell.contains('@'))));
+    if header.is_none() && first_data.is_none() {
+        return Ok(None);
+    }
+    let labels = header.and_then(|at| head.drain(..=at).next_back()).map(|row| row.cells).unwrap_or_default();
+    Ok(Some((labels, head)))
+}
+
+/// The table's labelled columns, even if they cannot be imported without a mapping.
+pub fn describe(mut rows: Rows, mapping: &Mapping) -> Option<Vec<Column>> {
+    let (labels, head) = read_head(&mut rows, mapping).ok()??;
+    let names: Vec<_> = labels.iter().map(|label| renamed(label, mapping)).collect();
+    let found = named(&labels, &names, &head).ok().flatten().unwrap_or_default();
+    let columns = labels.iter().enumerate().filter(|(_, label)| !field_name(label).is_empty()).take(MAX_DESCRIBED);
+    let column = |(at, label): (usize, &String)| Column {
+        label: label.clone(),
+        samples: filled(&head, at).take(3).map(|cell| shortened(cell, 60).into()).collect(),
+        taken_as: found.get(at).cloned().unwrap_or_else(|| meanings::of_column(&names[at], &names)).in_words(),
+    };
+    Some(columns.map(column).collect())
+}
+
 impl Columns {
     /// The columns, and the rows below their header. `None` if nothing in it is an address.
     pub fn find(mut rows: Rows, mapping: &Mapping) -> Result<Option<(Self, Rows)>, String> {
-        let mut head = rows.by_ref().take(HEAD).collect::<Result<Vec<_>, _>>()?;
-        let renamed = |label: &String| mapping.get(&field_name(label)).cloned().unwrap_or_else(|| field_name(label));
-        let has_address = |row: &Row| row.cells.iter().any(|cell| mailbox(cell).is_ok());
-        let first_data = head.iter().position(has_address);
-        let above_data = first_data.and_then(|at| at.checked_sub(1));
-        let header =
-            head.iter().position(|row| row.cells.iter().any(|cell| is_email(&renamed(cell))) && !has_address(row));
-        let header = header.or(above_data.filter(|at| head[*at].cells.iter().all(|cell| !cell.contains('@'))));
-        if header.is_none() && first_data.is_none() {
-            return Ok(None);
-        }
-
-        let labels = header.and_then(|at| head.drain(..=at).next_back()).map(|row| row.cells).unwrap_or_default();
-        let names: Vec<_> = labels.iter().map(renamed).collect();
+        let Some((labels, head)) = read_head(&mut rows, mapping)? else { return Ok(None) };
+        let names: Vec<_> = labels.iter().map(|label| renamed(label, mapping)).collect();
         let mapped = labels.iter().map(|label| field_name(label)).filter(|name| mapping.contains_key(name)).collect();
         let meanings = if labels.is_empty() { unnamed(&head) } else { named(&labels, &names, &head)? };
         let rows = head.into_iter().map(Ok).chain(rows);

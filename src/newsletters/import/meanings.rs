@@ -24,6 +24,24 @@ pub enum Meaning {
     Nothing,
 }
 
+impl Meaning {
+    pub fn in_words(&self) -> String {
+        match self {
+            Self::Email => "address",
+            Self::Name => "name",
+            Self::Status | Self::Is(_) | Self::Wants => "status",
+            Self::Joined(_) => "join date",
+            Self::Address => "network address of consent",
+            Self::Tags => "tags",
+            Self::Locale => "language",
+            Self::Json => "further fields",
+            Self::Field(name) => return format!("field {name}"),
+            Self::Nothing => "nothing",
+        }
+        .into()
+    }
+}
+
 const EMAIL: &[&str] =
     &["email", "e_mail", "email_address", "e_mail_address", "emailaddress", "mail", "e_mail_adresse", "emailadresse"];
 /// The nearest to the reader's consent first.

@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::columns::{Columns, Mapping};
+use super::columns::{self, Column, Columns, Mapping};
 use super::dates::{DateOrder, Survey};
 use super::entry::{Entry, Reading};
 use super::meanings::{self, Meaning};
@@ -97,12 +97,17 @@ fn open(table: &Table, mapping: &Mapping) -> Result<Option<(Columns, Rows)>, Str
 }
 
 impl Plan {
-    pub fn make(file: File, options: Settled) -> Result<Self, String> {
+    /// Leaves the columns of the first table in `seen`, whether or not it succeeds.
+    pub fn make(file: File, options: Settled, seen: &mut Vec<Column>) -> Result<Self, String> {
         let is_empty = file.metadata().is_ok_and(|metadata| metadata.len() == 0);
         let mut plan = Self { tables: Vec::new(), mapping: options.mapping.clone(), rows: 0 };
         let mut unmapped = options.mapping.clone();
         for table in sources::tables(file, options.encoding)? {
             let within = |cause| if table.name.is_empty() { cause } else { format!("{}: {cause}", table.name) };
+            if seen.is_empty() {
+                let rows = table::rows(&table.file, table.encoding).map_err(within)?;
+                *seen = columns::describe(rows, &options.mapping).unwrap_or_default();
+            }
             // A ZIP or a workbook may hold other things beside its lists.
             let Some((columns, rows)) = open(&table, &options.mapping).map_err(within)? else { continue };
             unmapped.retain(|name, _| !columns.mapped.contains(name));

@@ -165,13 +165,7 @@ pub async fn export(
 ) -> Result<impl Stream<Item = Result<String>> + use<>> {
     const COLUMNS: [&str; 6] = ["email", "name", "status", "tags", "locale", "created_at"];
     let search = Search::new(by, newsletter, filter).await?;
-    let fields: Vec<String> = sql!(
-        by.store,
-        "SELECT name FROM newsletter_fields WHERE newsletter_id = {newsletter} ORDER BY name",
-        newsletter
-    )
-    .column()
-    .await?;
+    let fields = super::field_names(by, newsletter).await?;
     let labels =
         fields.iter().map(|name| if COLUMNS.contains(&name.as_str()) { format!("{name}_field") } else { name.clone() });
     let header = spreadsheet::line(COLUMNS.map(String::from).into_iter().chain(labels));

@@ -63,6 +63,11 @@ impl World {
         self.api = Api::new(self.base.clone(), self.key.clone());
     }
 
+    /// What the server would print on starting.
+    pub async fn first_step(&self) -> Option<String> {
+        postrider::first_step(&self.server.as_ref().unwrap().app).await.unwrap()
+    }
+
     pub fn skip(&self, time: Duration) {
         self.clock.advance(time);
     }

@@ -1,0 +1,92 @@
+//! Invitations, which make a member of a person.
+//!
+//! The link is mailed, and is also shown to whoever invites, since a new organisation may have no way
+//! to send yet. So holding it proves nothing about the address, and it never opens an existing person.
+
+use super::Password;
+use super::people::{self, Person};
+use super::sessions::{self, Session, Token};
+use super::tickets::{self, Letter, Purpose, Ticket};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::ids::{MemberId, PersonId};
+use crate::mail::Address;
+use crate::store::{Tx, sql};
+use crate::tenancy::Manager;
+use crate::tenancy::members::{self, Membership};
+
+/// Mails an invitation to a member who has not joined yet, and returns a link that does the same.
+pub async fn send(by: &Manager, id: MemberId) -> Result<String> {
+    let member = members::invitable(by, id).await?;
+    let heading = format!("Join {} on Postrider", member.name);
+    let text = format!("You are invited by {}. The link works for seven days.", by.actor.name);
+    let letter = Letter { heading: &heading, text: &text, button: "See the invitation" };
+    let mailed = letter.carry(by, Purpose::Invitation, member.email.clone(), (member.organisation_id, None)).await?;
+    let tx = by.store.write().await?;
+    sql!(tx, "DELETE FROM tickets WHERE purpose = 'invitation' AND subject = {id}", id).run().await?;
+    mailed.queue(by, &tx, id.0).await?;
+    let link = tickets::issue(by, &tx, Purpose::Invitation, id.0).await?;
+    by.commit(tx, "member.invite", member.email).await.map(|()| link)
+}
+
+pub struct Invitation {
+    pub member: Membership,
+    /// The person who has this address already, and who alone can accept.
+    pub person: Option<PersonId>,
+}
+
+pub async fn find(app: &App, ticket: &Ticket) -> Result<Invitation> {
+    let member = members::membership(&app.store, MemberId(ticket.subject)).await?.ok_or(Error::NotFound("link"))?;
+    let person = Person::find(&app.store, &member.email).await?.map(|person| person.id);
+    Ok(Invitation { member, person })
+}
+
+/// Accepts for someone new, and signs them in.
+pub async fn accept_as_new(app: &App, ticket: &Ticket, password: Password) -> Result<Token> {
+    let (Invitation { member, .. }, hash) = (find(app, ticket).await?, password.hash().await?);
+    let tx = app.store.write().await?;
+    let person = people::insert(&tx, &member.email, hash, app.now()).await?;
+    join(&tx, ticket, person).await?;
+    let token = sessions::open(app, &tx, person, false).await?;
+    member.tenant(app).commit(tx, "member.join", &member.email).await.map(|()| token)
+}
+
+pub async fn accept(app: &App, ticket: &Ticket, session: &Session) -> Result<()> {
+    let Invitation { member, person } = find(app, ticket).await?;
+    if person != Some(session.person.id) {
+        return Err(Error::Forbidden(format!("this invitation is for {}", member.email)));
+    }
+    let tx = app.store.write().await?;
+    join(&tx, ticket, session.person.id).await?;
+    session.enter(&tx, member.id).await?;
+    member.tenant(app).commit(tx, "member.join", &member.email).await
+}
+
+async fn join(tx: &Tx, ticket: &Ticket, person: PersonId) -> Result<()> {
+    ticket.spend(tx, Purpose::Invitation).await?;
+    let joined = sql!(
+        tx,
+        "UPDATE members SET person_id = {person} WHERE id = {id} AND person_id IS NULL",
+        person,
+        id = ticket.subject,
+    );
+    if joined.run().await? > 0 { Ok(()) } else { Err(Error::NotFound("link")) }
+}
+
+/// Makes a person of the demo's owner, with no password, and returns the link that signs them in.
+pub async fn demo_link(app: &App, owner: &Address) -> Result<String> {
+    let tx = app.store.write().await?;
+    let person = people::insert(&tx, owner, String::new(), app.now()).await?;
+    sql!(tx, "UPDATE members SET person_id = {person} WHERE email_key = {key}", person, key = owner.key())
+        .run()
+        .await?;
+    let link = tickets::issue(app, &tx, Purpose::Demo, person.0).await?;
+    tx.commit().await.map(|()| link)
+}
+
+pub async fn enter_demo(app: &App, ticket: &Ticket) -> Result<Token> {
+    (ticket.purpose == Purpose::Demo).then_some(()).ok_or(Error::NotFound("link"))?;
+    let tx = app.store.write().await?;
+    let token = sessions::open(app, &tx, PersonId(ticket.subject), false).await?;
+    tx.commit().await.map(|()| token)
+}
