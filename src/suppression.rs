@@ -6,7 +6,9 @@
 mod list;
 pub mod soft;
 
-pub use list::{Lifted, Lifting, NewSuppression, Suppression, SuppressionFilter, add, export, lift, lift_many, list};
+pub use list::{
+    Lifted, Lifting, NewSuppression, Suppression, SuppressionFilter, add, check_scope, export, lift, lift_many, list,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

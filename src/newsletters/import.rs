@@ -5,6 +5,7 @@
 //! with the counts, which are also how far it has come, so after a crash it goes on from there.
 //! Memory does not grow with the file. An import sends no mail.
 
+pub mod barred;
 mod columns;
 mod dates;
 mod entry;

@@ -1,5 +1,6 @@
 //! The suppression list, and the feedback that could not be matched to anyone.
 
+use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::Response;
 use utoipa_axum::routes;
@@ -7,8 +8,9 @@ use utoipa_axum::routes;
 use super::{Made, Reply, Routes, created, csv_file, no_content, reply};
 use crate::error::Result;
 use crate::feedback::unmatched::{self, Unmatched};
-use crate::http::extract::{By, Json, Path, Query};
+use crate::http::extract::{By, Json, Path, Query, whole_body};
 use crate::ids::{SuppressionId, UnmatchedId};
+use crate::newsletters::import::barred::{self, Barred, BarredOptions};
 use crate::page::{Page, Paging};
 use crate::suppression::{self, Lifted, Lifting, NewSuppression, Suppression, SuppressionFilter};
 use crate::tenancy::{Editor, Viewer};
@@ -18,6 +20,7 @@ pub fn routes() -> Routes {
         .routes(routes!(add, list))
         .routes(routes!(lift))
         .routes(routes!(lift_many))
+        .routes(routes!(import))
         .routes(routes!(export))
         .routes(routes!(list_unmatched))
         .routes(routes!(dismiss))
@@ -49,6 +52,20 @@ async fn lift(By(by): By<Editor>, Path(id): Path<SuppressionId>) -> Result<Statu
 #[utoipa::path(post, path = "/suppressions/lift", responses((status = 200, body = Lifted)))]
 async fn lift_many(By(by): By<Editor>, Json(lifting): Json<Lifting>) -> Reply<Lifted> {
     reply(suppression::lift_many(&by, lifting).await)
+}
+
+/// Suppress the addresses in a file
+///
+/// The body is the bytes of a CSV, TSV, XLSX or ZIP file of at most 50 MB.
+#[utoipa::path(
+    post,
+    path = "/suppressions/import",
+    params(BarredOptions),
+    request_body(content = String, content_type = "text/csv"),
+    responses((status = 200, body = Barred)),
+)]
+async fn import(By(by): By<Editor>, Query(options): Query<BarredOptions>, request: Request) -> Reply<Barred> {
+    reply(barred::import(&by, options, whole_body(request, barred::MAX_BYTES).await?).await)
 }
 
 /// Download suppressed addresses as CSV
