@@ -81,7 +81,28 @@ pub async fn get(by: &Viewer, span: Span) -> Result<Stats> {
     if since >= until {
         return Err(Error::invalid("since", "must be before until"));
     }
-    let hours: Vec<Tally> = sql!(
+    Ok(Stats::of(&hours(by, since, until).await?, since, until))
+}
+
+pub struct Trend {
+    pub whole: Stats,
+    /// Each has the recipients whose mail last moved in it.
+    pub steps: Vec<Stats>,
+}
+
+/// From `since` until now, as a whole and in steps of some hours.
+pub async fn trend(by: &Viewer, since: Timestamp, step: Duration) -> Result<Trend> {
+    let until = by.now() + Duration::from_millis(1);
+    let hours = hours(by, since, until).await?;
+    let place = |time| hours.partition_point(|tally| tally.hour < time);
+    let starts = std::iter::successors(Some(since), |start| Some(*start + step)).take_while(|start| *start < until);
+    let steps = starts.map(|start| Stats::of(&hours[place(start)..place(start + step)], start, start + step)).collect();
+    Ok(Trend { whole: Stats::of(&hours, since, until), steps })
+}
+
+/// Oldest first.
+async fn hours(by: &Viewer, since: Timestamp, until: Timestamp) -> Result<Vec<Tally>> {
+    sql!(
         by.store,
         "SELECT {TALLY}, COUNT(*) FILTER (WHERE d.tracked AND {OPENED}) AS opened FROM (
              SELECT d.*, m.tracked FROM messages m CROSS JOIN deliveries d
@@ -100,28 +121,32 @@ pub async fn get(by: &Viewer, span: Span) -> Result<Stats> {
         until,
     )
     .all()
-    .await?;
+    .await
+}
 
-    let sum = |figure: fn(&Tally) -> i64| hours.iter().map(figure).sum::<i64>();
-    let share = |part: i64, whole: i64| (whole > 0).then(|| part as f64 / whole as f64);
-    let (sent, failed, bounced) = (sum(|hour| hour.sent), sum(|hour| hour.failed), sum(|hour| hour.bounced));
-    let (tracked, opened) = (sum(|hour| hour.tracked), sum(|hour| hour.opened));
-    Ok(Stats {
-        since,
-        until,
-        sent,
-        failed,
-        bounced,
-        waiting: sum(|hour| hour.waiting),
-        retry_count: sum(|hour| hour.retries),
-        tracked,
-        opened,
-        bounce_rate: share(bounced, sent + failed),
-        open_rate: share(opened, tracked),
-        throughput: hours
-            .iter()
-            .filter(|hour| hour.sent > 0)
-            .map(|&Tally { hour, sent, .. }| Hour { hour, sent })
-            .collect(),
-    })
+impl Stats {
+    fn of(hours: &[Tally], since: Timestamp, until: Timestamp) -> Self {
+        let sum = |figure: fn(&Tally) -> i64| hours.iter().map(figure).sum::<i64>();
+        let share = |part: i64, whole: i64| (whole > 0).then(|| part as f64 / whole as f64);
+        let (sent, failed, bounced) = (sum(|hour| hour.sent), sum(|hour| hour.failed), sum(|hour| hour.bounced));
+        let (tracked, opened) = (sum(|hour| hour.tracked), sum(|hour| hour.opened));
+        Self {
+            since,
+            until,
+            sent,
+            failed,
+            bounced,
+            waiting: sum(|hour| hour.waiting),
+            retry_count: sum(|hour| hour.retries),
+            tracked,
+            opened,
+            bounce_rate: share(bounced, sent + failed),
+            open_rate: share(opened, tracked),
+            throughput: hours
+                .iter()
+                .filter(|hour| hour.sent > 0)
+                .map(|&Tally { hour, sent, .. }| Hour { hour, sent })
+                .collect(),
+        }
+    }
 }

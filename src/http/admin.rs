@@ -13,7 +13,9 @@ mod form;
 mod page;
 mod words;
 
+mod accounts;
 mod address;
+mod domains;
 mod editor;
 mod entrance;
 mod imports;
@@ -27,7 +29,9 @@ mod profile;
 mod readers;
 mod rules;
 mod segments;
+mod suppressions;
 mod templates;
+mod webhooks;
 
 use axum::Router;
 use axum::response::IntoResponse;
@@ -56,8 +60,10 @@ mod prelude {
 
 pub fn router() -> Router<App> {
     let areas = [
+        accounts::routes(),
         address::routes(),
         assets::routes(),
+        domains::routes(),
         editor::routes(),
         entrance::routes(),
         imports::routes(),
@@ -71,7 +77,9 @@ pub fn router() -> Router<App> {
         readers::routes(),
         rules::routes(),
         segments::routes(),
+        suppressions::routes(),
         templates::routes(),
+        webhooks::routes(),
     ];
     let foreign = |_| Error::Forbidden("this form was sent from another site".into()).into_response();
     let pages = areas

@@ -45,7 +45,7 @@ fn accepted<T>(result: Result<T>) -> Made<T> {
     Ok((StatusCode::ACCEPTED, axum::Json(result?)))
 }
 
-fn csv_file(name: &str, pieces: impl Stream<Item = Result<String>> + Send + 'static) -> Response {
+pub(super) fn csv_file(name: &str, pieces: impl Stream<Item = Result<String>> + Send + 'static) -> Response {
     let disposition = format!("attachment; filename=\"{name}\"");
     (
         [(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, &disposition)],

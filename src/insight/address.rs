@@ -2,6 +2,7 @@
 
 use crate::clock::Timestamp;
 use crate::error::Result;
+use crate::feedback::history::{self, Heard};
 use crate::ids::{DeliveryId, IssueId, LaneId, SubscriberId};
 use crate::mail::{Address, with_defaults};
 use crate::messages::log::{self, Message, MessageFilter};
@@ -59,9 +60,16 @@ pub struct Fate {
     pub opened_at: Option<Timestamp>,
     #[sqlx(skip)]
     pub attempts: Vec<Attempt>,
+    #[sqlx(skip)]
+    pub events: Vec<Heard>,
 }
 
 impl Dossier {
+    /// Whether no mail at all would reach her, so that trying again is of no use.
+    pub fn is_barred(&self) -> bool {
+        self.suppressions.iter().any(|entry| entry.reason.stops_all_mail())
+    }
+
     /// Whether anything stands between her and some of the organisation's mail.
     pub fn has_obstacle(&self) -> bool {
         let is_off = |place: &Place| place.reader.subscriber.status != SubscriberStatus::Active;
@@ -70,7 +78,7 @@ impl Dossier {
 }
 
 pub async fn look_up(by: &Viewer, email: Address, paging: &Paging) -> Result<Dossier> {
-    let filter = SuppressionFilter { email: Some(email.clone()) };
+    let filter = SuppressionFilter { email: Some(email.clone()), reason: None };
     let suppressions = suppression::list(by, &filter, &Paging::default()).await?.data;
     let mut absent_from = newsletters::list(by, &Paging::new(1000, None)).await?.data;
     let was_erased = match absent_from.first() {
@@ -107,7 +115,9 @@ async fn fates(by: &Viewer, reader: &ReaderData, suppressions: &[Suppression]) -
     .all()
     .await?;
     let mut attempts = report::attempts(&by.store, fates.iter().filter_map(|fate| fate.delivery)).await?;
+    let mut heard = history::of(&by.store, fates.iter().filter_map(|fate| fate.delivery)).await?;
     for fate in &mut fates {
+        fate.events = fate.delivery.and_then(|id| heard.remove(&id)).unwrap_or_default();
         fate.subject = with_defaults(&fate.subject);
         fate.attempts = fate.delivery.and_then(|id| attempts.remove(&id)).unwrap_or_default();
         let sent = reader.issues.iter().find(|sent| sent.issue_id == fate.id);

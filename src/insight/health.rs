@@ -7,7 +7,8 @@ use super::overview::{Depth, depths};
 use super::recount::{Counted, recounted};
 use crate::clock::Timestamp;
 use crate::error::Result;
-use crate::ids::OrganisationId;
+use crate::ids::{AccountId, OrganisationId};
+use crate::queue::{self, PoolState};
 use crate::store::{Db, sql};
 use crate::tenancy::Operator;
 use crate::transport::Verdict;
@@ -57,6 +58,34 @@ pub struct Health {
 pub async fn across(by: &Operator) -> Result<Counted<Health>> {
     recounted(by, "health".into(), |by| async move { count(&by.store, by.now() - Duration::from_hours(24)).await })
         .await
+}
+
+/// An account, and this node's connections to it.
+#[derive(sqlx::FromRow)]
+pub struct Pool {
+    pub id: AccountId,
+    pub name: String,
+    pub organisation: String,
+    pub host: String,
+    pub max_connections: i64,
+    /// Why it is paused.
+    pub reason: Option<String>,
+    /// `None` while it has nothing to send.
+    #[sqlx(skip)]
+    pub state: Option<PoolState>,
+}
+
+/// The paused first, and then those at work.
+pub async fn pools(by: &Operator) -> Result<Vec<Pool>> {
+    let accounts = sql!(
+        by.store,
+        "SELECT a.*, o.name AS organisation FROM accounts a JOIN organisations o ON o.id = a.organisation_id"
+    );
+    let mut states: BTreeMap<_, _> = queue::pools(by).into_iter().map(|state| (state.account_id, state)).collect();
+    let mut pools: Vec<_> =
+        accounts.all().await?.into_iter().map(|pool: Pool| Pool { state: states.remove(&pool.id), ..pool }).collect();
+    pools.sort_by_key(|pool| (pool.reason.is_none(), pool.state.is_none(), pool.id));
+    Ok(pools)
 }
 
 async fn count(db: &Db, since: Timestamp) -> Result<Health> {

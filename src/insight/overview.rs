@@ -5,22 +5,27 @@ use std::time::Duration;
 use super::recount::{Counted, recounted};
 use crate::clock::Timestamp;
 use crate::error::Result;
-use crate::ids::{AccountId, IssueId, NewsletterId, OrganisationId};
+use crate::feedback::unmatched;
+use crate::ids::{AccountId, DomainId, IssueId, NewsletterId, OrganisationId, WebhookId};
 use crate::mail::with_defaults;
 use crate::newsletters::issues::{self, Issue, IssueStatus};
 use crate::page::Paging;
 use crate::queue::Status;
-use crate::stats::{self, Span, Stats};
+use crate::stats::{self, Trend};
 use crate::store::{Db, When, sql};
-use crate::tenancy::{Viewer, accounts};
+use crate::tenancy::accounts::{self, AccountView};
+use crate::tenancy::domains::{self, Domain};
+use crate::tenancy::{Level, Viewer};
 
+const DAY: Duration = Duration::from_hours(24);
 const WEEK: Duration = Duration::from_hours(7 * 24);
 /// An organisation that has made this many messages has found its way.
 const SETTLED_IN: i64 = 25;
 
 #[derive(sqlx::FromRow)]
 pub struct Checklist {
-    pub has_account: bool,
+    pub account: Option<AccountId>,
+    pub has_tested: bool,
     pub has_domain: bool,
     pub newsletter: Option<NewsletterId>,
     pub has_readers: bool,
@@ -31,8 +36,10 @@ pub struct Checklist {
 pub async fn checklist(by: &Viewer) -> Result<Option<Checklist>> {
     let steps = sql!(
         by.store,
-        "SELECT EXISTS (SELECT 1 FROM accounts WHERE organisation_id = {id} OR shared) AS has_account,
-                EXISTS (SELECT 1 FROM domains WHERE organisation_id = {id} AND granted) AS has_domain,
+        "SELECT (SELECT MIN(id) FROM accounts WHERE organisation_id = {id}) AS account,
+                EXISTS (SELECT 1 FROM audit WHERE organisation_id = {id} AND action = 'account.test')
+                    OR EXISTS (SELECT 1 FROM accounts WHERE shared AND organisation_id <> {id}) AS has_tested,
+                EXISTS (SELECT 1 FROM domains WHERE organisation_id = {id} AND (granted OR verified)) AS has_domain,
                 (SELECT MIN(id) FROM newsletters WHERE organisation_id = {id}) AS newsletter,
                 EXISTS (SELECT 1 FROM newsletters n CROSS JOIN subscribers s
                         WHERE n.organisation_id = {id} AND s.newsletter_id = n.id) AS has_readers,
@@ -43,7 +50,7 @@ pub async fn checklist(by: &Viewer) -> Result<Option<Checklist>> {
         id = by.organisation,
         SETTLED_IN,
     );
-    let is_open = |steps: &Checklist| !(steps.has_account && steps.has_domain && steps.has_readers && steps.has_sent);
+    let is_open = |steps: &Checklist| !(steps.has_domain && steps.has_readers && steps.has_sent);
     Ok(steps.optional().await?.filter(is_open))
 }
 
@@ -66,24 +73,79 @@ pub async fn under_way(by: &Viewer) -> Result<Vec<Issue>> {
 /// Something that will not mend by itself.
 pub enum Concern {
     NoAccount,
-    PausedAccount { id: AccountId, name: String, reason: String },
-    Issue { id: IssueId, subject: String, status: IssueStatus, reason: Option<String>, unconfirmed: i64 },
-    Messages { status: Status, count: i64 },
+    PausedAccount {
+        name: String,
+        reason: String,
+    },
+    Issue {
+        id: IssueId,
+        subject: String,
+        status: IssueStatus,
+        reason: Option<String>,
+        unconfirmed: i64,
+    },
+    /// What its provider says of it, or why its bounces cannot be read.
+    Account {
+        id: AccountId,
+        name: String,
+        warning: String,
+    },
+    /// It is a day old or more, and its key is not in DNS.
+    Domain {
+        id: DomainId,
+        name: String,
+    },
+    Webhook {
+        id: WebhookId,
+        reason: String,
+    },
+    Unmatched,
+    Messages {
+        status: Status,
+        count: i64,
+    },
 }
 
 pub async fn concerns(by: &Viewer) -> Result<Counted<Vec<Concern>>> {
     recounted(by, "concerns".into(), |by| async move {
-        let accounts = accounts::list(&by, &Paging::default()).await?.data;
-        let is_stuck = accounts.is_empty() && own_depth(&by).await?.queued > 0;
-        let paused = accounts.into_iter().filter(|account| account.state == accounts::State::Paused).map(|account| {
-            Concern::PausedAccount { id: account.id, name: account.name, reason: account.reason.unwrap_or_default() }
-        });
-        let mut all: Vec<_> = is_stuck.then_some(Concern::NoAccount).into_iter().chain(paused).collect();
+        let mut all = troubled_accounts(&by).await?;
         all.extend(troubled_issues(&by).await?);
         all.extend(failed_messages(&by).await?);
+        all.extend(troubled_feedback(&by).await?);
         Ok(all)
     })
     .await
+}
+
+async fn troubled_accounts(by: &Viewer) -> Result<Vec<Concern>> {
+    let accounts = accounts::list(by, &Paging::default()).await?.data;
+    let mut all =
+        Vec::from_iter((accounts.is_empty() && own_depth(by).await?.queued > 0).then_some(Concern::NoAccount));
+    for AccountView { id, name, reason, warning, bounce_mailbox_fault, .. } in accounts {
+        let unread = bounce_mailbox_fault.map(|fault| format!("its bounce mailbox cannot be read: {fault}"));
+        all.extend(reason.map(|reason| Concern::PausedAccount { name: name.clone(), reason }));
+        all.extend(warning.or(unread).map(|warning| Concern::Account { id, name, warning }));
+    }
+    let is_overdue = |domain: &Domain| !domain.verified && !domain.granted && by.now().since(domain.created_at) > DAY;
+    let domains = domains::list(by, by.organisation, &Paging::default()).await?.data.into_iter().filter(is_overdue);
+    all.extend(domains.map(|Domain { id, name, .. }| Concern::Domain { id, name }));
+    Ok(all)
+}
+
+async fn troubled_feedback(by: &Viewer) -> Result<Vec<Concern>> {
+    let disabled = sql!(
+        by.store,
+        "SELECT id, reason FROM webhooks WHERE organisation_id = {organisation} AND reason IS NOT NULL",
+        organisation = by.organisation
+    );
+    let disabled = disabled
+        .all()
+        .await?
+        .into_iter()
+        .filter(|_| by.level >= Level::Manage)
+        .map(|(id, reason)| Concern::Webhook { id, reason });
+    let kept = unmatched::list(by, &Paging::new(1, None)).await?.data.first().map(|_| Concern::Unmatched);
+    Ok(disabled.chain(kept).collect())
 }
 
 async fn troubled_issues(by: &Viewer) -> Result<impl Iterator<Item = Concern>> {
@@ -164,22 +226,13 @@ pub async fn depth(by: &Viewer) -> Result<Counted<Depth>> {
     recounted(by, "depth".into(), |by| async move { own_depth(&by).await }).await
 }
 
-pub struct Trend {
-    pub whole: Stats,
-    pub steps: Vec<Stats>,
-}
-
 /// The figures of the last `count` steps of time, of which the last is not over yet.
 pub async fn trend(by: &Viewer, count: u32, step: Duration) -> Result<Counted<Trend>> {
     recounted(by, format!("trend of {count} by {step:?}"), move |by| async move {
         let now = by.now();
         let since =
             now - Duration::from_micros(now.micros().unsigned_abs() % step.as_micros() as u64) - step * (count - 1);
-        let mut steps = Vec::new();
-        for start in (0..count).map(|at| since + step * at) {
-            steps.push(stats::get(&by, Span { since: Some(start), until: Some(start + step) }).await?);
-        }
-        Ok(Trend { whole: stats::get(&by, Span { since: Some(since), until: None }).await?, steps })
+        stats::trend(&by, since, step).await
     })
     .await
 }

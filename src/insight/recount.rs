@@ -16,7 +16,7 @@ use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::OrganisationId;
-use crate::tenancy::{Right, Tenant, Viewer};
+use crate::tenancy::{Level, Right, Tenant, Viewer};
 
 /// How long a page waits for a count. These times measure real work, and so are not the clock's.
 const PATIENCE: Duration = Duration::from_millis(40);
@@ -88,14 +88,18 @@ pub fn note_change(app: &App, organisation: OrganisationId) {
     app.part::<Counts>().changed.lock().insert(organisation, Instant::now());
 }
 
-/// The result of `count`, now or lately. The `key` has to name all that it depends on but the organisation.
+/// The result of `count`, now or lately. The `key` has to name all that it depends on but who
+/// asks: owners and operators, who may see more, have counts of their own.
 pub async fn recounted<T, F>(by: &Viewer, key: String, count: impl FnOnce(Viewer) -> F) -> Result<Counted<T>>
 where
     T: Send + Sync + 'static,
     F: Future<Output = Result<T>> + Send + 'static,
 {
     let (counts, asked) = (by.part::<Counts>(), Instant::now());
-    let (slot, changed) = (counts.slot((by.organisation, key)), counts.changed.lock().get(&by.organisation).copied());
+    let (slot, changed) = (
+        counts.slot((by.organisation, format!("{:?} {key}", by.level.max(Level::Edit)))),
+        counts.changed.lock().get(&by.organisation).copied(),
+    );
     let is_outdated = |count: &Count| Some(count.began) < changed;
     let slow = slot.last.lock().clone().filter(|count| count.took > SLOW);
     let is_due =

@@ -32,7 +32,10 @@ impl Notice {
         data: Value,
         sender: Option<Mailbox>,
     ) -> Result<Self> {
-        let from = app.settings.system_from.clone().or(sender).or(usual_sender(&app.store, organisation).await?);
+        let from = match app.settings.system_from.clone().or(sender) {
+            None => usual_sender(&app.store, organisation).await?,
+            given => given,
+        };
         let mut messages = Vec::new();
         for owner in owners(&app.store, organisation).await? {
             let fields = MessageFields {

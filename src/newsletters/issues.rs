@@ -339,11 +339,14 @@ pub async fn create(by: &Editor, newsletter: NewsletterId, fields: IssueFields) 
 /// Once it has been sent, only `public` can change.
 pub async fn edit(by: &Editor, id: IssueId, fields: IssueFields) -> Result<Issue> {
     let revision = IssueRow::load(by, &by.store, id).await?.revision;
-    let source = fields.applied_to(load_source(&by.store, id).await?)?;
-    let required = required_fields(&source).await?;
+    let mut content = None;
+    if fields.changes_content() {
+        let source = fields.applied_to(load_source(&by.store, id).await?)?;
+        content = Some((required_fields(&source).await?, source));
+    }
     let tx = by.store.write().await?;
     let issue = IssueRow::any(&tx, id).await?;
-    if fields.changes_content() {
+    if let Some((required, source)) = content {
         issue.check_unsent()?;
         drafts::Standing::at(&tx, id, revision).await?;
         store_content(by, &tx, id, source, required).await?;

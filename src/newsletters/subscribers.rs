@@ -111,7 +111,7 @@ impl TryFrom<String> for StoredFields {
 const SHOWN: Fragment = Fragment(
     "(SELECT s.id, s.newsletter_id, n.organisation_id, s.email, s.email_key, s.name, s.fields, s.tags, s.locale, s.created_at,
              CASE WHEN s.status = 'active' AND EXISTS (
-                 SELECT 1 FROM suppressions x WHERE x.email_key = s.email_key AND x.reason = 'hard_bounce'
+                 SELECT 1 FROM suppressions x WHERE x.email_key = s.email_key AND x.reason IN ('hard_bounce', 'soft_bounces')
                  AND COALESCE(x.organisation_id, n.organisation_id) = n.organisation_id)
              THEN 'undeliverable' ELSE s.status END AS status
       FROM subscribers s JOIN newsletters n ON n.id = s.newsletter_id) AS d",

@@ -5,6 +5,7 @@ mod answers;
 mod browser;
 mod entrance;
 mod forms;
+mod sending;
 mod writing;
 
 pub use browser::Browser;

@@ -9,7 +9,7 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse};
-use axum::routing::get;
+use axum::routing::{get, post};
 use mail_parser::MessageParser;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, UdpSocket};
@@ -54,7 +54,11 @@ impl Inbox {
         tokio::spawn(deny_names(dns));
         let options = Options { name: "inbox.localhost".into(), tls: None, max_bytes: 50 << 20, max_recipients: 100 };
         tokio::spawn(smtp_in::serve(smtp, options, tray.clone(), CancellationToken::new()));
-        let pages = Router::new().route("/", get(list)).route("/{number}", get(read)).with_state(tray);
+        let pages = Router::new()
+            .route("/", get(list))
+            .route("/{number}", get(read))
+            .route("/events", post(async || "Thank you"))
+            .with_state(tray);
         tokio::spawn(axum::serve(web, pages).into_future());
         Ok(inbox)
     }

@@ -32,6 +32,11 @@ pub struct Story<'a> {
     pub readers: u32,
 }
 
+fn address(number: u32) -> String {
+    let odd = [(97, DEAD), (83, FULL), (61, SLOW)].into_iter().find(|(every, _)| number.is_multiple_of(*every));
+    format!("{}{number}@example.org", odd.map_or("reader", |(_, name)| name))
+}
+
 impl Story<'_> {
     pub async fn play(&self) -> anyhow::Result<()> {
         let url = format!("smtp://{}?tls=none", self.inbox.smtp);
@@ -54,10 +59,17 @@ impl Story<'_> {
             }
             self.clock.advance(STEP.saturating_sub(waited));
         }
+        let webhook =
+            json!({"url": format!("http://{}/events", self.inbox.web), "events": ["email.failed", "issue.closed"]});
+        self.client.post("/webhooks", webhook).await?;
         let order = json!({"type": "order.status_changed", "to": format!("{FULL}@example.org"), "data": {"order_number": 1999, "status": "paid"}});
         self.client.post("/events", order).await?;
         let rate = (f64::from(self.readers) / LAST_SEND).ceil();
         self.patch(&format!("/accounts/{}", account["id"]), json!({"rate": rate})).await?;
+        self.client.post("/organisations/1/domains", json!({"name": "example.com"})).await?;
+        let rule =
+            json!({"event_type": "order.status_changed", "condition": "status != 'draft'", "template": "order_status"});
+        self.client.post("/rules", rule).await?;
         self.draft(&newsletter, "Notes for next week").await?;
         self.send(&newsletter, "News from {{ town | default('the road') }}").await.map(drop)
     }
@@ -86,9 +98,8 @@ impl Story<'_> {
         const TOWNS: [&str; 5] = ["Brno", "Ghent", "Leeds", "Graz", "Tromsø"];
         let mut csv = String::from("Email,Name,Town,Tags\n");
         for (number, town) in (1..=self.readers).zip(TOWNS.iter().cycle()) {
-            let odd = [(97, DEAD), (83, FULL), (61, SLOW)].into_iter().find(|(every, _)| number % every == 0);
-            let (mailbox, tags) = (odd.map_or("reader", |(_, name)| name), if number % 7 == 0 { "patron" } else { "" });
-            let _ = writeln!(csv, "{mailbox}{number}@example.org,Reader {number},{town},{tags}");
+            let (email, tags) = (address(number), if number % 7 == 0 { "patron" } else { "" });
+            let _ = writeln!(csv, "{email},Reader {number},{town},{tags}");
         }
         csv + "READER1@example.org,,,\nreader.example.org,,,\n"
     }
@@ -97,7 +108,7 @@ impl Story<'_> {
     async fn orders(&self, step: u32) -> anyhow::Result<Vec<String>> {
         let mut paths = Vec::new();
         for number in (0..2 + step * 7 % 5).map(|order| step * 10 + order) {
-            let to = format!("{}{number}@example.org", if number % 31 == 0 { SLOW } else { "reader" });
+            let to = address(number + 1);
             let data = json!({"order_number": 1000 + number, "status": "shipped", "items": [{"name": "Writing paper", "price": "€18.00"}]});
             let made =
                 self.client.post("/events", json!({"type": "order.status_changed", "to": to, "data": data})).await?;

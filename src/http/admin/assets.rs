@@ -52,14 +52,3 @@ pub fn previewed(texts: Result<crate::mail::template::Texts>) -> Result<axum::Js
         texts => serde_json::json!(texts?),
     }))
 }
-
-pub fn csv_file(
-    name: &str,
-    pieces: impl futures_util::Stream<Item = Result<String>> + Send + 'static,
-) -> axum::response::Response {
-    let headers = [
-        (header::CONTENT_TYPE, "text/csv; charset=utf-8".into()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename={name}")),
-    ];
-    (headers, axum::body::Body::from_stream(pieces)).into_response()
-}

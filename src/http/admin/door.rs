@@ -3,11 +3,10 @@
 //! A form names the page that it is on. When it is refused, that page is made again with what was
 //! typed and the cause, so no handler has to know how to show its own form.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::handler::Handler;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
@@ -20,6 +19,7 @@ use super::form::Form;
 use super::page::{Page, Refusal, Reveal, show};
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::http::client::ClientAddress;
 use crate::http::extract::whole_body;
 use crate::http::problem::Problem;
 use crate::identity::sessions::{self, Session, Token};
@@ -70,7 +70,12 @@ impl Done {
 
     /// Shows the form's page with something that is kept nowhere, and so cannot follow a redirect.
     pub fn reveal(title: impl Into<String>, text: impl Into<String>, value: impl Into<String>) -> Self {
-        Self { reveal: Some(Reveal { title: title.into(), text: text.into(), value: value.into() }), ..Self::default() }
+        let reveal = Reveal { title: title.into(), text: text.into(), value: value.into(), tone: "good" };
+        Self { reveal: Some(reveal), ..Self::default() }
+    }
+
+    pub fn with_bad_news(self) -> Self {
+        Self { reveal: self.reveal.map(|reveal| Reveal { tone: "bad", ..reveal }), ..self }
     }
 
     pub fn to(self, path: impl Into<String>) -> Self {
@@ -106,9 +111,13 @@ fn with_next(path: &str, next: &str) -> String {
     if next == HOME { path.into() } else { format!("{path}?{query}") }
 }
 
-pub async fn serve(State(app): State<App>, Extension(pages): Extension<Router>, request: Request) -> Response {
-    let client = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_string());
-    let page = Page::new(app, request.uri().clone(), client.unwrap_or_default());
+pub async fn serve(
+    State(app): State<App>,
+    Extension(pages): Extension<Router>,
+    ClientAddress(client): ClientAddress,
+    request: Request,
+) -> Response {
+    let page = Page::new(app, request.uri().clone(), client.to_string());
     let mut response = match (Door { pages, headers: request.headers().clone() }).answer(page.clone(), request).await {
         Ok(response) => response,
         Err(error) => sorry(page, error.into()),

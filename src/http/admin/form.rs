@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::http::extract::parse_json;
 use crate::newsletters::schedule::SendAt;
+use crate::text::word;
 
 const MAX_ROWS: usize = 100;
 const MAX_DEPTH: usize = 6;
@@ -65,6 +67,20 @@ impl Form {
             Error::Invalid { cause, .. } => Error::invalid(name, cause),
             other => other,
         })
+    }
+
+    /// Only what differs from the `record` that the form showed.
+    pub fn changes(&self, record: &impl Serialize) -> Result<Value> {
+        fn prune(typed: &mut Value, shown: &Value) {
+            if let Value::Object(fields) = typed {
+                // A text box gives back a number or a flag as text.
+                fields.retain(|name, value| *value != shown[name] && *value != word(&shown[name]));
+                fields.iter_mut().for_each(|(name, value)| prune(value, &shown[name]));
+            }
+        }
+        let mut typed = self.json()?;
+        prune(&mut typed, &json!(record));
+        Ok(typed)
     }
 
     pub fn json(&self) -> Result<Value> {

@@ -7,10 +7,10 @@ use axum::extract::Request;
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::assets::csv_file;
 use super::chart::Bar;
 use super::newsletters::{below, tab};
 use super::prelude::*;
+use crate::http::api::csv_file;
 use crate::http::extract;
 use crate::ids::{ImportId, NewsletterId};
 use crate::newsletters::Newsletter;

@@ -6,7 +6,7 @@ use super::organisation::{invite, key_to_keep};
 use super::prelude::*;
 use crate::identity::resets;
 use crate::ids::OrganisationId;
-use crate::insight::health::{self, Health};
+use crate::insight::health::{self, Health, Pool};
 use crate::page::Paging;
 use crate::tenancy::domains::{self, Domain};
 use crate::tenancy::hosts::{self, HostCap};
@@ -79,7 +79,8 @@ async fn rescue(By(by): By<Operator>, form: Form) -> Result<Done> {
 async fn health(mut page: Page, By(by): By<Operator>) -> Shown {
     let (health, caps) = (page.figures(health::across(&by).await?), hosts::list(&by).await?.data);
     page.live = true;
-    show!(page, "Health", "admin/operator/health.html", health: Option<Arc<Health>>, caps: Vec<HostCap>)
+    let pools = health::pools(&by).await?;
+    show!(page, "Health", "admin/operator/health.html", health: Option<Arc<Health>>, caps: Vec<HostCap>, pools: Vec<Pool>)
 }
 
 async fn cap_host(By(by): By<Operator>, form: Form) -> Result<Done> {

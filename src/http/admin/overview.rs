@@ -8,9 +8,10 @@ use futures_util::future::try_join_all;
 use super::chart::{Bar, Chart};
 use super::prelude::*;
 use crate::insight::figures;
-use crate::insight::overview::{self, Checklist, Concern, Depth, Trend};
+use crate::insight::overview::{self, Checklist, Concern, Depth};
 use crate::newsletters::issues::Issue;
 use crate::queue::report::Counts;
+use crate::stats::Trend;
 
 /// The spans to choose from: the query's word, the link's, and how many steps of how many hours.
 const SPANS: [(&str, &str, u32, u64); 3] =

@@ -57,6 +57,7 @@ pub struct Reveal {
     pub title: String,
     pub text: String,
     pub value: String,
+    pub tone: &'static str,
 }
 
 #[derive(Clone)]

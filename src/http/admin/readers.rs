@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::Response;
-use serde_json::{Value, json};
 
-use super::assets::csv_file;
 use super::newsletters::{below, tab};
 use super::prelude::*;
+use crate::http::api::csv_file;
 use crate::ids::{NewsletterId, SubscriberId};
 use crate::insight::{figures, recount::recounted};
 use crate::newsletters::Newsletter;
@@ -71,11 +70,7 @@ async fn one(page: Page, By(by): By<Viewer>, Path(id): Path<SubscriberId>) -> Sh
 }
 
 async fn edit(By(by): By<Editor>, Path(id): Path<SubscriberId>, form: Form) -> Result<Done> {
-    let (before, mut edit) = (subscribers::get(&by, id).await?, form.json()?);
-    // A field that was left as it was shown keeps its type, which a text box would lose.
-    if let Some(Value::Object(fields)) = edit.get_mut("fields") {
-        fields.retain(|name, typed| before.fields.0.get(name).is_none_or(|held| json!(held.word()) != *typed));
-    }
+    let edit = form.changes(&subscribers::get(&by, id).await?)?;
     subscribers::edit(&by, id, super::form::read(&edit)?)
         .await
         .map(|reader| Done::say(format!("{} is saved.", reader.email)))

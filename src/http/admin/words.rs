@@ -102,14 +102,18 @@ pub fn sentence(text: &str) -> String {
     match text.split_at_checked(1) {
         Some((initial, rest)) if !first.contains('@') => {
             let (name, rest) = rest.split_at(if first.ends_with(':') { first.len() - 1 } else { 0 });
-            format!("{}{}{rest}{stop}", initial.to_uppercase(), name.replace('_', " "))
+            format!(
+                "{}{}{rest}{stop}",
+                initial.to_uppercase(),
+                name.split('[').next().unwrap_or_default().replace('_', " ")
+            )
         }
         _ => format!("{text}{stop}"),
     }
 }
 
 /// The API's names that a person would say otherwise.
-const LABELS: [(&str, &str); 13] = [
+const LABELS: [(&str, &str); 15] = [
     ("in-queue", "Queued"),
     ("not-ready-to-queue", "Held"),
     ("waiting-for-next-attempt", "Will retry"),
@@ -121,21 +125,23 @@ const LABELS: [(&str, &str); 13] = [
     ("account_fault", "Account refused"),
     ("sender_fault", "Sender refused"),
     ("manual", "Added by hand"),
+    ("ok", "Found"),
+    ("unknown", "Not checked"),
     ("api", "API"),
     ("smtp", "SMTP"),
 ];
 
 const TONES: [(&str, &str); 4] = [
-    ("good", "sent active accepted healthy done verified granted delivered enabled opened clicked"),
+    ("good", "sent active accepted healthy done verified granted delivered enabled opened clicked ok"),
     ("busy", "sending in-queue scheduled running"),
     (
         "warn",
-        "waiting-for-next-attempt unconfirmed paused partial pending deferred throttled over_quota doubt invited unverified soft_bounce",
+        "waiting-for-next-attempt unconfirmed paused partial pending deferred throttled over_quota doubt invited unverified missing delayed soft_bounce mailbox_bounce",
     ),
     (
         "bad",
         "preparing-error sending-error undeliverable failed dead_address refused outage account_fault sender_fault \
-         hard_bounce complaint suspended bounced disabled",
+         hard_bounce complaint suspended soft_bounces withheld wrong disabled",
     ),
 ];
 

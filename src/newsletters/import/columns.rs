@@ -44,8 +44,11 @@ fn renamed(label: &str, mapping: &Mapping) -> String {
     mapping.get(&field_name(label)).cloned().unwrap_or_else(|| field_name(label))
 }
 
-/// The header's labels, if there is one, and the first rows below it. `None` if nothing is an address.
-fn read_head(rows: &mut Rows, mapping: &Mapping) -> Result<Option<(Vec<String>, Vec<Row>)>, String> {
+/// The header's labels, if there is one, and the first rows below it.
+type Head = (Vec<String>, Vec<Row>);
+
+/// `None` if nothing is an address.
+fn read_head(rows: &mut Rows, mapping: &Mapping) -> Result<Option<Head>, String> {
     let mut head = rows.by_ref().take(HEAD).collect::<Result<Vec<_>, _>>()?;
     let has_address = |row: &Row| row.cells.iter().any(|cell| mailbox(cell).is_ok());
     let first_data = head.iter().position(has_address);

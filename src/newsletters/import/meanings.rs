@@ -70,6 +70,9 @@ const JOINED: &[&str] = &[
     "date_added",
 ];
 
+const NEGATIONS: &[&str] =
+    &["but", "not", "no", "non", "never", "without", "except", "excluding", "minus", "including", "incl", "with"];
+
 pub fn is_email(label: &str) -> bool {
     EMAIL.contains(&field_name(label).as_str())
 }
@@ -130,7 +133,11 @@ pub fn of_column(name: &str, names: &[String]) -> Meaning {
 pub fn of_table(table: &str, names: &[String]) -> Option<SubscriberStatus> {
     let has = |column: &str| names.iter().any(|name| name == column) && names.iter().all(|name| name != "last_changed");
     let table = field_name(table.rsplit('/').next().unwrap_or_default());
-    let says = |word: &str| table.starts_with(word) || table.contains(&format!("_{word}"));
+    // `all_but_unsubscribed` has the word too, and means the opposite.
+    let negates = |before: &str| before.split('_').any(|word| NEGATIONS.contains(&word));
+    let says = |word: &str| {
+        table.starts_with(word) || table.split_once(&format!("_{word}")).is_some_and(|(before, _)| !negates(before))
+    };
     if says("unsubscribed") || has("unsub_time") {
         Some(Unsubscribed)
     } else if table.starts_with("cleaned") || says("bounced") || has("clean_time") {

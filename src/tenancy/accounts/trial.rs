@@ -62,7 +62,7 @@ pub async fn test(by: &Manager, id: AccountId, TrialFields { to, from }: TrialFi
             job.schedule(&tx, by.now()).await?;
         }
     }
-    by.commit(tx, "account.test", id).await?;
+    by.commit(tx, if trial.ok { "account.test" } else { "account.failed_test" }, id).await?;
     Ok(trial)
 }
 

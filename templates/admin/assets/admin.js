@@ -117,7 +117,10 @@ function upload(zone) {
     [request.responseType, progress.hidden] = ["json", false];
     request.upload.addEventListener("progress", (event) => (progress.value = event.loaded / (event.total || 1)));
     request.addEventListener("loadend", () => {
-      if (request.status === 200) return location.assign(request.response.url);
+      if (request.status === 200) {
+        if (request.response.said) sessionStorage.setItem("said", request.response.said);
+        return location.assign(request.response.url ?? location.href);
+      }
       one(zone, ".fault", HTMLElement).textContent = `The file was not taken: ${request.response?.detail ?? "the upload was cut off"}.`;
       [progress.hidden, input.value] = [true, ""];
     });
@@ -143,7 +146,8 @@ function guard(section) {
 
 // After a refusal the address bar has the form's target, and reloading would send the form again.
 history.replaceState(null, "", (document.body.dataset.url ?? "") + location.hash);
-say(one(document, "#said", HTMLElement).textContent ?? "");
+say(sessionStorage.getItem("said") ?? one(document, "#said", HTMLElement).textContent ?? "");
+sessionStorage.removeItem("said");
 if (document.querySelector("main[data-poll]")) void poll();
 localise(document);
 

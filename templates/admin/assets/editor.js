@@ -33,7 +33,9 @@ function autosave(form, url) {
   const [revision, conflict] = [field(form, "revision:number"), one(form, "#conflict", HTMLElement)];
   const typed = () => JSON.stringify(FIELDS.map((name) => field(form, name).value));
   const status = (/** @type {string} */ text) => (one(document, "#saving", HTMLElement).textContent = text);
-  let [saved, saving] = [typed(), Promise.resolve()];
+  // What the server sent, and not what is there: typing may have begun before this script did.
+  const stored = FIELDS.map((name) => field(form, name).defaultValue ?? one(form, "option[selected]", HTMLOptionElement).value);
+  let [saved, saving] = [JSON.stringify(stored), Promise.resolve()];
 
   function keep() {
     try {
@@ -99,9 +101,9 @@ function autosave(form, url) {
     // With its own revision, so that it meets a conflict if someone else has written since.
     revision.value = unsaved.revision;
     FIELDS.forEach((name, at) => (field(form, name).value = JSON.parse(unsaved.typed)[at]));
-    form.dispatchEvent(new Event("input"));
     say("What you last typed had not been saved, and is back.");
   }
+  if (typed() !== saved) form.dispatchEvent(new Event("input"));
 }
 
 /** @param {HTMLFormElement} form */

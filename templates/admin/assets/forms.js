@@ -8,7 +8,7 @@
  * @returns {T[]}
  */
 export function all(parent, selector, type) {
-  return [...parent.querySelectorAll(selector)].filter((element) => element instanceof type);
+  return [...parent.querySelectorAll(selector)].flatMap((element) => (element instanceof type ? [element] : []));
 }
 
 /**

@@ -31,7 +31,7 @@ export function preview(section) {
     }));
     fault.textContent = mail.fault ?? "";
     if (mail.fault) return;
-    one(section, "[data-subject]", HTMLElement).textContent = mail.subject;
+    one(section, "[data-subject]", HTMLElement).textContent = mail.subject || "No subject";
     text.textContent = mail.text ?? "This mail has no plain text.";
     const page = await root;
     if (page) page.innerHTML = `<base target="_blank">${mail.html}`;

@@ -12,7 +12,15 @@ const MARK: &str = "<b>zebra</b>";
 const PUBLIC: [&str; 6] = ["/sign-in", "/code", "/forgot", "/link/{secret}", "/assets/{version}/{name}", "/frame"];
 /// Posts that change nothing.
 const LOOKING: [&str; 3] = ["/issues/{id}/preview", "/templates/preview", "/newsletters/{id}/segments/count"];
-const NOT_FOR_VIEWERS: [&str; 3] = ["/messages/new", "/newsletters/{id}/segments/new", "/keys"];
+const NOT_FOR_VIEWERS: [&str; 7] = [
+    "/messages/new",
+    "/newsletters/{id}/segments/new",
+    "/keys",
+    "/webhooks",
+    "/webhooks/{id}",
+    "/accounts/new",
+    "/accounts/{id}/connection",
+];
 
 struct Route {
     pattern: String,
@@ -56,8 +64,7 @@ struct Furnished {
 
 impl Furnished {
     async fn new() -> Self {
-        let dns = Dns::start(&[]).await;
-        let world = World::with(&format!("dns_server = '{}'", dns.address), json!({"name": MARK})).await;
+        let world = World::with("", json!({"name": MARK})).await;
         let operator = Browser::operator(&world).await;
         world.patch("/organisation", json!({"name": MARK, "postal_address": MARK})).await;
         world.post("/newsletters", json!({"name": MARK, "from": SENDER, "description": MARK})).await;
@@ -78,6 +85,7 @@ impl Furnished {
         world.post("/keys", json!({"scope": "send", "name": MARK})).await;
         world.post("/suppressions", json!({"email": "r1@example.org", "evidence": MARK})).await;
         world.post("/organisations/1/domains", json!({"name": "zebra.example"})).await;
+        world.post("/webhooks", json!({"url": format!("{}/zebra", world.base), "enabled": false})).await;
         Self { world, operator, message }
     }
 
@@ -94,7 +102,7 @@ impl Furnished {
             _ => "",
         };
         let mut seen = Vec::new();
-        for path in ids.iter().map(|id| route.pattern.replace("{id}", id).replace("{call}", "1") + query) {
+        for path in ids.iter().map(|id| route.pattern.replace("{id}", id) + query) {
             let path = path.trim_end_matches('/');
             seen.push(if route.is_post {
                 browser.send(browser.posting(path, &form(route))).await
@@ -126,6 +134,7 @@ fn form(route: &Route) -> Vec<(&'static str, &'static str)> {
         ("/issues/{id}/send", vec![("revision:number", "1")]),
         ("/issues/{id}/schedule", vec![("revision:number", "1"), ("at", "2999-01-01T09:00"), ("time_zone", "UTC")]),
         ("/issues/{id}/retry", vec![("readers", "failed")]),
+        ("/accounts/{id}/connection", vec![("provider", "url"), ("url", "smtp://127.0.0.1:1")]),
         ("/members/{id}", vec![("role", "viewer")]),
         ("/newsletters/{id}/readers", vec![("email", "a@example.org")]),
         ("/newsletters/{id}/segments", vec![("name", "S"), ("filter.any_tags:list", "")]),

@@ -44,17 +44,19 @@ async fn a_reports_groups_add_up_and_open_to_their_readers_and_their_action() {
         (At::Rcpt, "r2@example.org" | "r3@example.org") => format!("552 5.2.2 <{to}> is full").as_str().into(),
         (At::Rcpt, "r4@example.org") => "550 5.7.1 Blocked".into(),
         (At::Dot, "r5@example.org") => Act::HangUp,
-        (At::Rcpt, "r7@example.org") => "550 5.1.8 Sender address rejected".into(),
+        (At::Rcpt, "r6@example.org" | "r7@example.org" | "r8@example.org") => {
+            "550 5.1.8 Sender address rejected".into()
+        }
         _ => Act::Usual,
     });
     let issue = world.send(&newsletter).await;
     assert_counts(
         &world.closed(&issue, "failed").await,
-        &[("sent", 2), ("failed", 3), ("unconfirmed", 1), ("waiting", 2)],
+        &[("sent", 1), ("failed", 3), ("unconfirmed", 1), ("waiting", 3)],
     );
-    let report = browser.wait_for(&issue, "2 Never attempted").await.text();
+    let report = browser.wait_for(&issue, "3 Never attempted").await.text();
     for words in [
-        "2 of 8 sent",
+        "1 of 8 sent",
         "3 Failed",
         "2 552 5.2.2 … is full",
         "1 550 5.7.1 Blocked",

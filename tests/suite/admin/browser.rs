@@ -40,11 +40,8 @@ impl Seen {
 
     /// What the page shows only once.
     pub fn revealed(&self) -> String {
-        let start = self
-            .html
-            .split_once("class=\"reveal\"")
-            .unwrap_or_else(|| panic!("nothing is revealed: {}", self.text()))
-            .1;
+        let start =
+            self.html.split_once("class=\"reveal").unwrap_or_else(|| panic!("nothing is revealed: {}", self.text())).1;
         start.split_once("<pre>").unwrap().1.split_once("</pre>").unwrap().0.into()
     }
 

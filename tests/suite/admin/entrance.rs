@@ -101,8 +101,7 @@ async fn a_reset_link_reaches_only_its_inbox_and_works_once() {
     let logged = format!("/messages/{}", text(&messages[0]["external_id"]));
     assert_lacks(&world.wait(&logged, "status", "sent").await.to_string(), &link);
     world.press(&logged, "resend").await.ok();
-    world.relay.has(3).await;
-    assert_lacks(&world.relay.copies()[2].html(), &link);
+    assert_lacks(&eventually("the copy", async || world.relay.copies_to(OWNER).get(2).cloned()).await.html(), &link);
 
     old.get(&link).await.says(200, OWNER);
     choose_password(&world, &link).await.1.says(200, "Overview");

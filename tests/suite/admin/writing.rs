@@ -17,18 +17,17 @@ async fn save(browser: &Browser, source: &str, revision: &str) -> Seen {
     browser.call("/issues/1/draft", &typed(source, revision)).await
 }
 
-/// With a draft at revision 1, and a DNS server for its preflight.
-async fn desk() -> (World, Browser, Dns) {
-    let dns = Dns::start(&[]).await;
-    let world = World::with(&format!("dns_server = '{}'", dns.address), json!({})).await;
+/// With a draft at revision 1.
+async fn desk() -> (World, Browser) {
+    let world = World::new().await;
     let (browser, newsletter) = (Browser::operator(&world).await, world.newsletter(3).await);
     assert_eq!(browser.submit(&newsletter, &format!("{newsletter}/issues"), &[]).await.path, "/issues/1");
-    (world, browser, dns)
+    (world, browser)
 }
 
 #[tokio::test]
 async fn a_draft_that_does_not_render_is_kept_and_cannot_be_sent() {
-    let (world, browser, _dns) = desk().await;
+    let (world, browser) = desk().await;
     assert_eq!(save(&browser, "Good", "1").await.json(), json!({"revision": 2, "fault": null}));
     assert_has(text(&save(&browser, "Half a {{ tag", "2").await.json()["fault"]), "line 1");
     browser.get("/issues/1").await.says(200, "Half a {{ tag");
@@ -49,7 +48,7 @@ async fn a_draft_that_does_not_render_is_kept_and_cannot_be_sent() {
 
 #[tokio::test]
 async fn of_two_editors_one_wins_and_the_other_keeps_a_copy() {
-    let (world, browser, _dns) = desk().await;
+    let (world, browser) = desk().await;
     let other = browser.member(&world, "ana@example.com", "editor").await;
     let (mine, hers) = tokio::join!(save(&browser, "Mine", "1"), save(&other, "Hers", "1"));
     let (won, lost, loser) = if mine.status == 200 { ("Mine", hers, &other) } else { ("Hers", mine, &browser) };
@@ -65,7 +64,7 @@ async fn of_two_editors_one_wins_and_the_other_keeps_a_copy() {
 
 #[tokio::test]
 async fn an_issue_is_scheduled_in_a_zone_for_a_segment() {
-    let (world, browser, _dns) = desk().await;
+    let (world, browser) = desk().await;
     world.patch("/subscribers/2", json!({"tags": ["away"]})).await;
     world.post("/newsletters/1/segments", json!({"name": "Away", "filter": {"any_tags": ["away"]}})).await;
     let audience = [("segments.include:ids", ""), ("segments.exclude:ids", ""), ("segments.exclude:ids", "1")];
