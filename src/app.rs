@@ -2,12 +2,14 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::os::unix::fs::DirBuilderExt;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use parking_lot::RwLock;
 
 use crate::clock::{Clock, Timestamp};
+use crate::meters::Meters;
 use crate::secrets::Secrets;
 use crate::settings::Settings;
 use crate::store::{Store, sql};
@@ -23,23 +25,26 @@ pub struct Parts {
     pub store: Store,
     pub secrets: Secrets,
     pub dialer: Dialer,
+    pub(crate) meters: Meters,
     of_features: RwLock<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl App {
     /// Opens the data folder and the database, making either if it is not there yet.
     pub async fn open(settings: Settings, clock: Clock) -> anyhow::Result<Self> {
-        if settings.database_url.is_none() || settings.secret_key.is_none() {
-            let mut folder = std::fs::DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-            let made = folder.recursive(true).create(&settings.data_dir);
-            made.with_context(|| format!("cannot make the data folder {}", settings.data_dir.display()))?;
-        }
+        make_data_folder(&settings)?;
         let (secrets, dialer) = (Secrets::load(&settings)?, Dialer::new(&settings)?);
         let store = Store::open(&settings).await?;
-        check_key(&store, &secrets).await?;
-        Ok(Self(Arc::new(Parts { settings, clock, store, secrets, dialer, of_features: RwLock::default() })))
+        check_installation(&store, &secrets).await?;
+        Ok(Self(Arc::new(Parts {
+            settings,
+            clock,
+            store,
+            secrets,
+            dialer,
+            meters: Meters::default(),
+            of_features: RwLock::default(),
+        })))
     }
 
     /// For a command that would mislead if it quietly made an empty database in the wrong folder.
@@ -70,14 +75,30 @@ impl std::ops::Deref for App {
     }
 }
 
-/// With another key, no credential would open and no link in a sent mail would work.
-async fn check_key(store: &Store, secrets: &Secrets) -> anyhow::Result<()> {
+/// Unless neither the database nor the secret key is kept there.
+pub fn make_data_folder(settings: &Settings) -> anyhow::Result<()> {
+    if settings.database_url.is_some() && settings.secret_key.is_some() {
+        return Ok(());
+    }
+    let made = std::fs::DirBuilder::new().mode(0o700).recursive(true).create(&settings.data_dir);
+    made.with_context(|| format!("cannot make the data folder {}", settings.data_dir.display()))
+}
+
+/// With another key, no credential would open and no link in a sent mail would work. On a copy, mail would go twice.
+async fn check_installation(store: &Store, secrets: &Secrets) -> anyhow::Result<()> {
     let tx = store.write().await?;
     let ours = secrets.fingerprint();
-    sql!(tx, "INSERT INTO installation SELECT {ours} WHERE NOT EXISTS (SELECT 1 FROM installation)", ours)
-        .run()
-        .await?;
-    let stored: String = sql!(tx, "SELECT key_fingerprint FROM installation").value().await?;
+    sql!(
+        tx,
+        "INSERT INTO installation (key_fingerprint) SELECT {ours} WHERE NOT EXISTS (SELECT 1 FROM installation)",
+        ours
+    )
+    .run()
+    .await?;
+    let row = sql!(tx, "SELECT key_fingerprint, retired, backup_taken_at IS NOT NULL FROM installation");
+    let (stored, is_retired, is_backup): (String, bool, bool) = row.one("row").await?;
+    ensure!(!is_backup, "this database is a backup; put it to use with `postrider restore`");
+    ensure!(!is_retired, "this database has been copied to PostgreSQL; set POSTRIDER_DATABASE_URL to that one");
     ensure!(
         stored == ours,
         "this database was made with another secret key: set POSTRIDER_SECRET_KEY to that key, \

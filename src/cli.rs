@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backups;
 mod bounces;
 mod client;
 mod demo;
@@ -47,12 +48,18 @@ enum Command {
     Send(send::Send),
     /// Check the database, the accounts and the domains, and say what to mend
     Doctor(Configured),
+    /// Write the database to one file, while the server runs
+    Backup(backups::Backup),
+    /// Put a backup into an empty data folder or database, with sending paused
+    Restore(backups::Restore),
+    /// Move a stopped server from SQLite to PostgreSQL
+    CopyTo(backups::CopyTo),
     /// Say what kind of bounce each file is, as a line of JSON
     InspectBounce(bounces::InspectBounce),
 }
 
 /// The commands that open the database themselves, and so take settings.
-const CONFIGURED: &[&str] = &["init", "serve", "doctor"];
+const CONFIGURED: &[&str] = &["init", "serve", "doctor", "backup", "restore", "copy-to"];
 
 #[derive(Args)]
 struct Configured {
@@ -110,6 +117,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Import(import) => import.run().await,
         Command::Send(send) => send.run().await,
         Command::Doctor(configured) => doctor::run(configured.settings).await,
+        Command::Backup(backup) => backup.run().await,
+        Command::Restore(restore) => restore.run().await,
+        Command::CopyTo(copy) => copy.run().await,
         Command::InspectBounce(inspect) => inspect.run(),
     }
 }
@@ -135,6 +145,10 @@ impl Init {
 async fn serve(settings: Settings) -> anyhow::Result<()> {
     start_logging(&settings)?;
     warn_of_unknown_variables();
+    // The usual soft limit of 1,024 would let clients' connections crowd out those to the providers.
+    if let Err(error) = rlimit::increase_nofile_limit(16_384) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     let stop = stop_signal()?;
     let server = Server::start(settings, Clock::default()).await?;
     if let Some(address) = server.app.settings.smtp_listen {
@@ -143,6 +157,9 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     tracing::info!("listening on http://{}", server.app.settings.listen);
     if let Some(step) = crate::identity::first_step(&server.app).await? {
         tracing::warn!("{step}");
+    }
+    if let Some(reason) = crate::operations::hold::state(&server.app.store).await?.paused {
+        tracing::warn!("sending is paused, because {reason}; POST /api/v1/sending/resume lets it go on");
     }
     stop.await;
     tracing::info!("stopping");

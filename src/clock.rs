@@ -8,6 +8,7 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -97,9 +98,11 @@ impl<'de> Deserialize<'de> for Timestamp {
     }
 }
 
-/// The system's time, plus however far a test has moved it on. Clones share one time.
+/// The system's time, corrected by that of a database server if there is one, plus however far a
+/// test has moved it on. Clones share one time.
 #[derive(Debug, Clone, Default)]
 pub struct Clock {
+    correction_micros: Arc<AtomicI64>,
     ahead: Arc<watch::Sender<Duration>>,
     behind: Duration,
 }
@@ -111,7 +114,20 @@ impl Clock {
     }
 
     pub fn now(&self) -> Timestamp {
-        Timestamp(jiff::Timestamp::now().as_microsecond()) + *self.ahead.borrow() - self.behind
+        self.corrected() + *self.ahead.borrow() - self.behind
+    }
+
+    fn corrected(&self) -> Timestamp {
+        Timestamp(jiff::Timestamp::now().as_microsecond() + self.correction_micros.load(Relaxed))
+    }
+
+    /// Takes over another machine's time, which it told at some moment of the last `round_trip`. A
+    /// difference that the trip could explain is left alone, so that the clock does not jitter.
+    pub(crate) fn agree_with(&self, theirs: Timestamp, round_trip: Duration) {
+        let difference = (theirs + round_trip / 2).0 - self.corrected().0;
+        if difference.abs() > micros(round_trip + Duration::from_millis(5)) {
+            self.correction_micros.fetch_add(difference, Relaxed);
+        }
     }
 
     /// Jumps forward, waking every sleeper whose moment has then come.

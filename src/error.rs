@@ -27,6 +27,8 @@ pub enum Error {
     /// The request is fine, but not in the state that things are in.
     #[error("{0}")]
     Conflict(String),
+    #[error("the server is busy with other large requests; try again")]
+    Busy,
     #[error("the database failed: {0}")]
     Database(String),
     #[error("{0:#}")]

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use crate::app::App;
 use crate::clock::{Timestamp, doubled};
 use crate::error::{Error, Result};
-use crate::ids::{AccountId, BlobId, DomainId, ImportId, IssueId, WebhookId};
+use crate::ids::{AccountId, BlobId, DomainId, ImportId, IssueId, NodeId, WebhookId};
 use crate::node::Node;
 use crate::store::{Fragment, Signal, Tx, sql};
 
@@ -59,6 +59,8 @@ jobs! {
     CallWebhook(WebhookId) = "call_webhook",
     /// Delete the log of a webhook that is gone.
     DropWebhook(WebhookId) = "drop_webhook",
+    /// There is one for the whole database, with the subject 0.
+    Prune(NodeId) = "prune",
     Import(ImportId) = "import",
     DropBlob(BlobId) = "drop_blob",
 }
@@ -76,6 +78,20 @@ impl Job {
     pub async fn cancel(self, tx: &Tx) -> Result<()> {
         let (kind, subject) = self.key();
         sql!(tx, "DELETE FROM jobs WHERE kind = {kind} AND subject = {subject}", kind, subject).run().await.map(drop)
+    }
+
+    pub async fn schedule_unless_there(self, tx: &Tx, due_at: Timestamp) -> Result<()> {
+        let (kind, subject) = self.key();
+        sql!(
+            tx,
+            "INSERT INTO jobs (kind, subject, due_at) VALUES ({kind}, {subject}, {due_at}) ON CONFLICT DO NOTHING",
+            kind,
+            subject,
+            due_at
+        )
+        .run()
+        .await
+        .map(drop)
     }
 
     pub async fn schedule(self, tx: &Tx, due_at: Timestamp) -> Result<()> {

@@ -13,6 +13,7 @@ mod submission;
 
 mod identity;
 mod insight;
+mod operations;
 pub use identity::first_step;
 
 mod newsletters;
@@ -48,8 +49,10 @@ pub mod clock;
 mod error;
 mod events;
 mod ids;
+mod meters;
 mod page;
 mod patch;
 mod recent;
+mod sockets;
 mod spreadsheet;
 mod text;

@@ -22,6 +22,7 @@ mod reader;
 pub mod recipients;
 pub mod rehearsal;
 pub mod report;
+pub mod retention;
 pub mod schedule;
 pub mod segments;
 pub mod send;

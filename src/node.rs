@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use crate::app::App;
 use crate::error::Result;
 use crate::ids::NodeId;
-use crate::store::{Tx, sql};
+use crate::store::{Signal, Tx, sql};
 
 #[derive(Clone)]
 pub struct Node {
@@ -29,6 +29,7 @@ impl Node {
         }
         let id = enter(app, &tx).await?;
         tx.commit().await?;
+        set_clock(app).await?;
         Ok(Self { id: Arc::new(AtomicI64::new(id.0)), lock })
     }
 
@@ -48,9 +49,10 @@ impl Node {
             tracing::warn!("this node was silent for too long and its work was taken over; joining again");
             id = enter(app, &tx).await?;
         }
+        app.store.signals.set_company(sql!(tx, "SELECT COUNT(*) > 1 FROM nodes").value().await?);
         tx.commit().await?;
         self.id.store(id.0, Ordering::Relaxed);
-        Ok(())
+        set_clock(app).await
     }
 
     /// Removes the nodes that have been silent for a whole timeout, and says whether there were any.
@@ -63,10 +65,22 @@ impl Node {
     }
 
     pub async fn leave(&self, tx: &Tx) -> Result<()> {
+        [Signal::Queue, Signal::Jobs].into_iter().for_each(|signal| tx.signal(signal));
         sql!(tx, "DELETE FROM nodes WHERE id = {id}", id = self.id()).run().await.map(drop)
     }
 }
 
+/// Rate slots and heartbeats are compared between nodes, so all of them keep the database's time.
+async fn set_clock(app: &App) -> Result<()> {
+    let asked = std::time::Instant::now();
+    if let Some(theirs) = app.store.time().await? {
+        app.clock.agree_with(theirs, asked.elapsed());
+    }
+    Ok(())
+}
+
 async fn enter(app: &App, tx: &Tx) -> Result<NodeId> {
+    // So that a node that was alone starts telling what it commits.
+    tx.signal(Signal::Queue);
     sql!(tx, "INSERT INTO nodes (heartbeat_at) VALUES ({now}) RETURNING id", now = app.now()).value().await
 }

@@ -19,6 +19,7 @@ mod courier;
 mod delivery;
 mod feeder;
 mod health;
+pub mod held;
 mod lanes;
 mod ledger;
 mod mark;
@@ -34,6 +35,7 @@ mod recovery;
 pub mod report;
 mod route;
 pub mod rows;
+mod shares;
 mod stamp;
 mod status;
 
@@ -102,7 +104,7 @@ impl Queue {
             node: node.clone(),
             composer: Box::new(composer),
             ledger: Ledger::start(app.clone()),
-            board: Mutex::new(Board::new(&app.settings)),
+            board: Mutex::new(Board::new(&app.settings, node.is_alone())),
             wake_dispatcher: Notify::new(),
             wake_feeder: Notify::new(),
             tasks: TaskTracker::new(),

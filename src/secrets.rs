@@ -17,6 +17,8 @@ use crate::settings::Settings;
 /// Leads every sealed value, so that a later key or cipher can be told apart.
 const SEAL_VERSION: u8 = 1;
 
+pub const KEY_FILE: &str = "secret.key";
+
 pub struct Secrets {
     sealing: LessSafeKey,
     signing: hmac::Key,
@@ -24,15 +26,8 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Takes the key from the settings, or else from the data folder, making one there if need be.
     pub fn load(settings: &Settings) -> anyhow::Result<Self> {
-        match &settings.secret_key {
-            Some(secret) => Self::derive(secret),
-            None => {
-                let path = settings.data_dir.join("secret.key");
-                Self::derive(&read_or_create(&path).with_context(|| format!("cannot use {}", path.display()))?)
-            }
-        }
+        Self::derive(&text(settings)?)
     }
 
     fn derive(secret: &str) -> anyhow::Result<Self> {
@@ -88,17 +83,26 @@ pub fn random<const N: usize>() -> anyhow::Result<[u8; N]> {
     Ok(bytes)
 }
 
-fn read_or_create(path: &Path) -> anyhow::Result<String> {
-    if !path.exists() {
-        // The file appears whole, readable by its owner alone, and never replaces one that another
-        // process has made meanwhile.
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().context("no folder")?)?;
-        writeln!(file, "{}", token::<32>()?)?;
-        file.as_file().sync_all()?;
-        match file.persist_noclobber(path) {
-            Err(failure) if !path.exists() => return Err(failure.error.into()),
-            _ => {}
+/// The secret key: from the settings, or else from the data folder, where one is made if need be.
+pub fn text(settings: &Settings) -> anyhow::Result<String> {
+    let path = settings.data_dir.join(KEY_FILE);
+    let from_folder = || {
+        if !path.exists() {
+            keep(&path, &token::<32>()?)?;
         }
+        anyhow::Ok(std::fs::read_to_string(&path)?.trim().into())
+    };
+    settings.secret_key.clone().map_or_else(from_folder, Ok).with_context(|| format!("cannot use {}", path.display()))
+}
+
+/// The file appears whole, readable by its owner alone, and never replaces one that another process has
+/// made meanwhile.
+pub fn keep(path: &Path, key: &str) -> anyhow::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("no folder")?)?;
+    writeln!(file, "{key}")?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(failure) if !path.exists() => Err(failure.error.into()),
+        _ => Ok(()),
     }
-    Ok(std::fs::read_to_string(path)?)
 }

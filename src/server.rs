@@ -15,6 +15,7 @@ use crate::jobs::{self, Job};
 use crate::newsletters::editions::Editions;
 use crate::newsletters::{close_out, import, launch, report, send};
 use crate::node::Node;
+use crate::operations::{hold, pruning};
 use crate::queue::{Composer, Lane, Picked, Queue};
 use crate::settings::Settings;
 use crate::submission::{self, Submission};
@@ -42,6 +43,12 @@ impl Server {
         };
         let app = App::open(settings, clock).await?;
         let node = Node::join(&app).await?;
+        if app.settings.paused {
+            let tx = app.store.write().await?;
+            hold::set_paused(&tx, Some("a server was started with the setting `paused`")).await?;
+            tx.commit().await?;
+        }
+        pruning::start(&app).await?;
         let queue =
             Queue::start(&app, &node, Contents { app: app.clone(), editions: Editions::new(app.clone()) }).await?;
 
@@ -50,6 +57,8 @@ impl Server {
         background
             .spawn(jobs::run(app.clone(), node.clone(), move |job| run_job(handles.0.clone(), handles.1.clone(), job)));
         background.spawn(close_out::run(app.clone()));
+        let hearing = app.clone();
+        background.spawn(async move { hearing.store.hear_others().await });
 
         let (mut doors, closing) = (JoinSet::new(), CancellationToken::new());
         doors.spawn(crate::http::serve(app.clone(), listener, closing.clone()));
@@ -100,6 +109,7 @@ async fn run_job(app: App, queue: Queue, job: Job) -> Result<()> {
         Job::CheckDomain(domain) => domains::check_again(&app, domain).await,
         Job::CallWebhook(webhook) => webhooks::call_due(&app, webhook).await,
         Job::DropWebhook(webhook) => webhooks::calls::drop_all(&app, webhook).await,
+        Job::Prune(_) => pruning::run(&app).await,
         Job::DropBlob(blob) => blobs::delete(&app, blob).await,
         Job::Import(import) => import::run(&app, import).await,
     }

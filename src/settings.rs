@@ -65,6 +65,10 @@ pub struct Settings {
     #[arg(long, hide_short_help = true)]
     pub system_from: Option<Mailbox>,
 
+    /// Start with all sending paused, until an operator resumes it
+    #[arg(long, default_value = "false", action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true", hide_short_help = true)]
+    pub paused: bool,
+
     /// Hand-overs at once on this node
     #[arg(long, default_value = "25", value_parser = value_parser!(u16).range(1..=1000))]
     pub concurrency: u16,
@@ -97,7 +101,7 @@ pub struct Settings {
     #[arg(long, default_value = "4d", value_parser = duration, hide_short_help = true)]
     pub retry_for: Duration,
 
-    /// First wait before a paused account is probed; it doubles up to a minute
+    /// First wait before a paused account is probed; it doubles up to twelve times that
     #[arg(long, default_value = "5s", value_parser = duration, hide_short_help = true)]
     pub probe_interval: Duration,
 
@@ -108,6 +112,18 @@ pub struct Settings {
     /// How overdue a scheduled issue may be and still go without asking
     #[arg(long, default_value = "6h", value_parser = duration, hide_short_help = true)]
     pub schedule_grace: Duration,
+
+    /// How long the bodies of finished messages, webhooks' logs and imports' rejected rows are kept
+    #[arg(long, default_value = "90d", value_parser = age, hide_short_help = true)]
+    pub keep_bodies: Duration,
+
+    /// How long finished deliveries, their attempts and events, and the audit trail are kept; without it, for ever
+    #[arg(long, value_parser = age, hide_short_help = true)]
+    pub keep_history: Option<Duration>,
+
+    /// How long an HTTP client may be silent; an SMTP client gets ten times that
+    #[arg(long, default_value = "30s", value_parser = duration, hide_short_help = true)]
+    pub client_timeout: Duration,
 
     /// Silence after which another node's work is taken over
     #[arg(long, default_value = "15s", value_parser = duration, hide_short_help = true)]
@@ -250,11 +266,22 @@ fn with_defaults(command: Command, values: &[(String, String)]) -> Command {
     values.iter().fold(command, |command, (key, value)| command.mut_arg(key, |arg| arg.default_value(value)))
 }
 
+fn any_duration(text: &str) -> anyhow::Result<Duration> {
+    humantime::parse_duration(text.trim()).ok().context("write a duration as 250ms, 30s, 2m or 24h")
+}
+
 fn duration(text: &str) -> anyhow::Result<Duration> {
     const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
-    let duration = humantime::parse_duration(text.trim()).ok().context("write a duration as 250ms, 30s, 2m or 24h")?;
+    let duration = any_duration(text)?;
     anyhow::ensure!(!duration.is_zero() && duration <= YEAR, "must be above zero and at most a year");
     Ok(duration)
+}
+
+/// The least is a day, so that `6m` is never taken for six months.
+fn age(text: &str) -> anyhow::Result<Duration> {
+    Some(any_duration(text)?)
+        .filter(|age| age.as_secs() >= 24 * 3600)
+        .context("must be a day or more, such as 90d or 2y")
 }
 
 fn waits(text: &str) -> anyhow::Result<Waits> {

@@ -6,7 +6,8 @@
 mod conversation;
 mod line;
 
-use std::net::SocketAddr;
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,8 +18,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::mail::Address;
+use crate::sockets::accept;
+use crate::transport::is_public_address;
+use line::Line;
 
 const MAX_CONNECTIONS: usize = 1000;
+/// From one public address.
+const MAX_OF_ONE_PEER: usize = 100;
+/// Large messages being read or stored; further ones wait.
+const LARGE_AT_ONCE: usize = 4;
 
 /// A whole reply line, such as `550 5.1.1 no such user`.
 pub type Reply = String;
@@ -55,31 +63,41 @@ pub struct Options {
     pub tls: Option<TlsAcceptor>,
     pub max_bytes: usize,
     pub max_recipients: usize,
+    /// Of a message from someone who has not logged in, only this much is kept.
+    pub kept_of_strangers: usize,
+    /// How long a client may be silent. It has twice that for a message, and to log in or be done.
+    pub patience: Duration,
+}
+
+impl Options {
+    /// With the five minutes' patience that RFC 5321 asks for, and no TLS.
+    pub fn new(name: &str, max_bytes: usize, max_recipients: usize) -> Self {
+        let patience = Duration::from_secs(300);
+        Self { name: name.into(), tls: None, max_bytes, max_recipients, kept_of_strangers: max_bytes, patience }
+    }
 }
 
 /// Serves until `closing` is cancelled and the messages under way are answered.
 pub async fn serve(listener: TcpListener, options: Options, desk: impl Desk, closing: CancellationToken) {
     let (options, desk) = (Arc::new(options), Arc::new(desk));
     let (tasks, places) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        let (socket, peer): (_, SocketAddr) = match accepted {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                tracing::error!(%error, "cannot accept an SMTP connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
-        let Ok(place) = places.clone().try_acquire_owned() else {
+    let large = Arc::new(Semaphore::new(LARGE_AT_ONCE));
+    let mut peers: HashMap<IpAddr, Arc<()>> = HashMap::new();
+    while let Some((socket, peer)) = closing.run_until_cancelled(accept(&listener)).await {
+        peers.retain(|_, connections| Arc::strong_count(connections) > 1);
+        let of_peer = peers.entry(peer.ip()).or_default().clone();
+        let is_greedy = is_public_address(peer.ip()) && Arc::strong_count(&of_peer) > MAX_OF_ONE_PEER + 1;
+        let Some(place) = places.clone().try_acquire_owned().ok().filter(|_| !is_greedy) else {
             let _ = socket.try_write(b"421 4.3.2 Too many connections\r\n");
             continue;
         };
+        let line = Line::new(socket, options.patience, large.clone());
         let (options, desk, closing) = (options.clone(), desk.clone(), closing.clone());
         tasks.spawn(async move {
-            if let Err(error) = conversation::hold(socket, peer, &options, &*desk, &closing).await {
+            if let Err(error) = conversation::hold(line, peer, &options, &*desk, &closing).await {
                 tracing::debug!(%peer, %error, "an SMTP connection ended early");
             }
-            drop(place);
+            drop((place, of_peer));
         });
     }
     tasks.close();

@@ -9,6 +9,7 @@
 //! In return a transaction must be short, wait for nothing else, and never open a second one.
 
 mod connect;
+mod copy;
 mod migrations;
 mod signals;
 mod sql;
@@ -17,11 +18,13 @@ mod writer;
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use connect::DATABASE_FILE;
 pub use signals::{Signal, Signals};
 pub(crate) use sql::sql;
 pub use sql::{Db, Fragment, Param, Params, Rows, When};
 pub use writer::Tx;
 
+use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::settings::Settings;
 use connect::Location;
@@ -67,8 +70,43 @@ impl Store {
         self.writer.begin().await
     }
 
-    pub async fn ping(&self) -> Result<()> {
+    /// Whether it can be read, and written too if the last write failed.
+    pub async fn check_health(&self) -> Result<()> {
+        if self.writer.has_failed() {
+            let tx = self.write().await?;
+            sql!(tx, "UPDATE installation SET health_checks = health_checks + 1").run().await?;
+            tx.commit().await?;
+        }
         sql!(self.readers, "SELECT 1 FROM installation").run().await.map(drop)
+    }
+
+    /// The database server's own time, if it has one.
+    pub async fn time(&self) -> Result<Option<Timestamp>> {
+        let Location::Postgres(_) = self.location else { return Ok(None) };
+        sql!(self.readers, "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)").value().await
+    }
+
+    /// Passes on other nodes' signals, for ever.
+    pub async fn hear_others(&self) {
+        loop {
+            if let Err(error) = self.location.listen(&self.signals).await {
+                tracing::warn!(%error, "cannot hear the other nodes, and polls until that works");
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+        }
+    }
+
+    /// In a table whose ids rise with the time in `column`, the id below which every row is older than `since`.
+    pub async fn first_id_since(&self, table: &'static str, column: &'static str, since: Timestamp) -> Result<i64> {
+        sql!(
+            self.readers,
+            "SELECT COALESCE((SELECT id FROM {table} WHERE {column} >= {since} ORDER BY id LIMIT 1), (SELECT MAX(id) + 1 FROM {table}), 0)",
+            table = Fragment(table),
+            column = Fragment(column),
+            since,
+        )
+        .value()
+        .await
     }
 
     /// On SQLite, a lock which proves, for as long as it is held, that no other server uses this
@@ -81,6 +119,15 @@ impl Store {
     pub async fn close(&self) {
         self.readers.close_pool().await;
         self.writer.close().await;
+    }
+
+    /// Closes a SQLite database that nobody else has open, with all of it in its one file.
+    pub async fn close_whole(&self) -> Result<()> {
+        self.close().await;
+        let last = self.location.writer().await?;
+        last.script("PRAGMA journal_mode = DELETE").await?;
+        last.close_connection().await;
+        Ok(())
     }
 }
 

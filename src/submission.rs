@@ -39,7 +39,9 @@ pub fn options(settings: &Settings) -> anyhow::Result<Options> {
         _ => bail!("smtp_tls_cert and smtp_tls_key must be set together"),
     };
     let name = settings.ehlo_name.as_deref().or(settings.public_url.as_ref().and_then(|url| url.domain()));
-    Ok(Options { name: name.unwrap_or("localhost").into(), tls, max_bytes: MAX_BYTES, max_recipients: MAX_RECIPIENTS })
+    let usual = Options::new(name.unwrap_or("localhost"), MAX_BYTES, MAX_RECIPIENTS);
+    // A bounce says what it has to say long before the end of the mail that it returns.
+    Ok(Options { tls, kept_of_strangers: 128 * 1024, patience: 10 * settings.client_timeout, ..usual })
 }
 
 const LOG_IN_FIRST: &str = "530 5.7.0 Log in first, with an API key as the password";

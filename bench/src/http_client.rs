@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
@@ -58,7 +58,7 @@ pub async fn post_each(
 }
 
 /// The head and the body of a request or an answer.
-pub async fn read_message(socket: &mut BufReader<TcpStream>) -> anyhow::Result<(String, Vec<u8>)> {
+pub async fn read_message(socket: &mut (impl AsyncBufRead + Unpin)) -> anyhow::Result<(String, Vec<u8>)> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         ensure!(socket.read_line(&mut head).await? > 0, "the other end hung up");

@@ -5,15 +5,19 @@
 
 mod content;
 mod crash;
+mod faults;
 mod http_client;
 mod latency;
+mod limits;
 mod list;
+mod pace;
 mod postfix;
 mod product;
 mod ses;
 mod signing;
 mod sink;
 mod smtp_client;
+mod soak;
 mod speed;
 
 use std::path::PathBuf;
@@ -43,6 +47,14 @@ enum Command {
     List(list::Options),
     /// Kill the server again and again during a send, and compare the sink with its report
     Crash(crash::Options),
+    /// Send while nodes, the database, the disk and the relay fail, and compare the relay with the ledger
+    Faults(faults::Options),
+    /// Measure how well three nodes keep to one rate
+    Pace(pace::Options),
+    /// Try input just below and just past each limit
+    Limits(limits::Options),
+    /// Watch memory under a long, mixed load
+    Soak(soak::Options),
 }
 
 // One thread, so that the sink and the clients leave as much of the machine as they can.
@@ -60,5 +72,9 @@ async fn main() -> anyhow::Result<()> {
         Command::Latency => latency::run(&setup).await,
         Command::List(options) => list::run(&setup, options).await,
         Command::Crash(options) => crash::run(&setup, options).await,
+        Command::Faults(options) => faults::run(&setup, options).await,
+        Command::Pace(options) => pace::run(&setup, options).await,
+        Command::Limits(options) => limits::run(&setup, options).await,
+        Command::Soak(options) => soak::run(&setup, options).await,
     }
 }

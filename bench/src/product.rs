@@ -27,6 +27,7 @@ pub struct Installation {
 
 pub struct Node {
     child: Child,
+    pub address: SocketAddr,
     pub api: Api,
 }
 
@@ -39,6 +40,13 @@ pub struct Api {
 
 pub fn free_address() -> anyhow::Result<SocketAddr> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}
+
+/// Runs a program to its end, which must be a success, and returns what it printed.
+pub async fn output(command: &mut Command) -> anyhow::Result<String> {
+    let output = command.output().await?;
+    ensure!(output.status.success(), "{:?} failed: {}", command.as_std(), String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 fn psql(server: &str, statement: &str) -> anyhow::Result<()> {
@@ -64,10 +72,8 @@ impl Installation {
         }
         let mut installation =
             Self { binary: setup.binary.clone(), variables, key: String::new(), postgres, _folder: folder };
-        let output = installation.command().args(["init", "--email", "owner@example.com", "--json"]).output().await?;
-        ensure!(output.status.success(), "init failed: {}", String::from_utf8_lossy(&output.stderr));
-        installation.key =
-            serde_json::from_slice::<Value>(&output.stdout)?["api_key"].as_str().context("no key")?.into();
+        let founded = output(installation.command().args(["init", "--email", "owner@example.com", "--json"])).await?;
+        installation.key = serde_json::from_str::<Value>(&founded)?["api_key"].as_str().context("no key")?.into();
         Ok(installation)
     }
 
@@ -79,8 +85,17 @@ impl Installation {
         command
     }
 
+    pub fn reach_database_through(&mut self, address: SocketAddr) -> anyhow::Result<()> {
+        let (_, name) = self.postgres.as_ref().context("SQLite is not reached over a network")?;
+        self.variables.push(("DATABASE_URL".into(), format!("postgres://bench@{address}/{name}")));
+        Ok(())
+    }
+
     pub async fn serve(&self) -> anyhow::Result<Node> {
-        let address = free_address()?;
+        self.serve_at(free_address()?).await
+    }
+
+    pub async fn serve_at(&self, address: SocketAddr) -> anyhow::Result<Node> {
         let mut child = self.command().arg("serve").env("POSTRIDER_LISTEN", address.to_string()).spawn()?;
         let http = reqwest::Client::builder()
             .no_proxy()
@@ -98,7 +113,7 @@ impl Installation {
             ensure!(child.try_wait()?.is_none(), "the server did not start");
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        Ok(Node { child, api })
+        Ok(Node { child, address, api })
     }
 }
 
@@ -111,8 +126,12 @@ impl Drop for Installation {
 }
 
 impl Node {
+    pub fn id(&self) -> anyhow::Result<u32> {
+        self.child.id().context("the server has ended")
+    }
+
     pub async fn signal(&self, name: &str) -> anyhow::Result<()> {
-        let kill = format!("kill -{name} {}", self.child.id().context("the server has ended")?);
+        let kill = format!("kill -{name} {}", self.id()?);
         ensure!(Command::new("sh").args(["-c", &kill]).status().await?.success(), "cannot signal the server");
         Ok(())
     }
@@ -123,7 +142,7 @@ impl Node {
     }
 
     fn proc_file(&self, name: &str) -> anyhow::Result<String> {
-        Ok(std::fs::read_to_string(format!("/proc/{}/{name}", self.child.id().context("the server has ended")?))?)
+        Ok(std::fs::read_to_string(format!("/proc/{}/{name}", self.id()?))?)
     }
 
     /// User and system time so far. Linux counts them in hundredths of a second.
@@ -134,9 +153,14 @@ impl Node {
     }
 
     pub fn peak_megabytes(&self) -> anyhow::Result<f64> {
+        self.megabytes("VmHWM")
+    }
+
+    /// One of the sizes in Linux's status of the process.
+    pub fn megabytes(&self, name: &str) -> anyhow::Result<f64> {
         let status = self.proc_file("status")?;
         let kilobytes =
-            status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()).context("no VmHWM")?;
+            status.split(name).nth(1).and_then(|rest| rest.split_whitespace().nth(1)).context("no such size")?;
         Ok(kilobytes.parse::<f64>()? / 1024.0)
     }
 }

@@ -1,6 +1,6 @@
 //! An SMTP server that keeps nothing but who got how many messages.
 //!
-//! It can wait before each write, as a provider's distance makes a client wait.
+//! It can wait before each write, as a provider's distance makes a client wait, and it can make [`Trouble`].
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -26,6 +26,37 @@ pub struct Tally {
     pub watched: HashMap<usize, Instant>,
     /// If it is there to be filled: the first line of each message.
     pub first_lines: Option<Vec<String>>,
+    /// Readers whose number is a multiple of this are refused as unknown.
+    pub dead_every: Option<usize>,
+    pub trouble: Option<Trouble>,
+}
+
+/// What the sink does the next `times` that a conversation comes to `step`.
+pub struct Trouble {
+    pub step: Step,
+    pub act: Act,
+    pub times: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    Greeting,
+    Ehlo,
+    Mail,
+    Rcpt,
+    Data,
+    Dot,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Act {
+    /// Answers as usual, but late.
+    Stall(Duration),
+    Throttle,
+    /// At the dot, the message is dropped.
+    HangUp,
+    /// Keeps the message, and hangs up.
+    LoseAnswer,
 }
 
 pub struct Sink {
@@ -99,60 +130,122 @@ impl Drop for Sink {
 
 async fn converse(mut socket: TcpStream, tally: Arc<Mutex<Tally>>, delay: Duration) -> std::io::Result<()> {
     socket.set_nodelay(true)?;
-    let (mut input, mut replies) = (Vec::with_capacity(128 * 1024), b"220 sink ESMTP\r\n".to_vec());
-    let (mut reader, mut body_bytes) = (None, None::<usize>);
+    let mut input = Vec::with_capacity(128 * 1024);
+    let mut talk = Talk {
+        tally,
+        replies: Vec::new(),
+        stall: Duration::ZERO,
+        has_ended: false,
+        reader: None,
+        is_dead: false,
+        body_bytes: None,
+    };
+    talk.answer(Step::Greeting, b"220 sink ESMTP\r\n");
     loop {
-        if !replies.is_empty() {
-            if !delay.is_zero() {
-                tokio::time::sleep(delay).await;
+        if !talk.replies.is_empty() {
+            let wait = delay + std::mem::take(&mut talk.stall);
+            if !wait.is_zero() {
+                tokio::time::sleep(wait).await;
             }
-            socket.write_all(&replies).await?;
-            replies.clear();
+            socket.write_all(&talk.replies).await?;
+            talk.replies.clear();
         }
-        if socket.read_buf(&mut input).await? == 0 {
+        if talk.has_ended || socket.read_buf(&mut input).await? == 0 {
             return Ok(());
         }
         let mut done = 0;
-        loop {
-            let rest = &input[done..];
-            if let Some(so_far) = body_bytes {
-                if so_far == 0
-                    && let Some(end) = memchr::memchr(b'\r', rest)
-                    && let Some(lines) = &mut lock(&tally).first_lines
-                {
-                    lines.push(String::from_utf8_lossy(&rest[..end]).into());
-                }
-                let Some(end) = memchr::memmem::find(rest, b"\r\n.\r\n") else {
-                    // The end may lie across two reads.
-                    let passed = rest.len().saturating_sub(4);
-                    (done, body_bytes) = (done + passed, Some(so_far + passed));
-                    break;
-                };
-                if let Some(number) = reader.take() {
-                    lock(&tally).count(number, so_far + end);
-                }
-                (done, body_bytes) = (done + end + 5, None);
-                replies.extend_from_slice(b"250 2.0.0 Ok\r\n");
-                continue;
-            }
-            let Some(end) = memchr::memchr(b'\n', rest) else { break };
-            let line = &rest[..end];
-            done += end + 1;
-            replies.extend_from_slice(match line.get(..4).unwrap_or_default() {
-                b"EHLO" => b"250-sink\r\n250-PIPELINING\r\n250 8BITMIME\r\n",
-                b"RCPT" => {
-                    reader = line.split(|byte| *byte == b'<').nth(1).and_then(reader_number);
-                    b"250 Ok\r\n"
-                }
-                b"DATA" => {
-                    body_bytes = Some(0);
-                    b"354 Go\r\n"
-                }
-                b"QUIT" => return socket.write_all(&[&replies[..], b"221 Bye\r\n"].concat()).await,
-                _ => b"250 Ok\r\n",
-            });
+        while let Some(taken) = talk.take(&input[done..]).filter(|_| !talk.has_ended) {
+            done += taken;
         }
         input.drain(..done);
+    }
+}
+
+/// One conversation.
+struct Talk {
+    tally: Arc<Mutex<Tally>>,
+    replies: Vec<u8>,
+    stall: Duration,
+    has_ended: bool,
+    reader: Option<usize>,
+    is_dead: bool,
+    /// How much of a message has passed, while one is passing.
+    body_bytes: Option<usize>,
+}
+
+impl Talk {
+    /// Acts on the start of `input`, and says how much of it that took.
+    fn take(&mut self, input: &[u8]) -> Option<usize> {
+        if let Some(so_far) = self.body_bytes {
+            return self.take_body(input, so_far);
+        }
+        let line = &input[..memchr::memchr(b'\n', input)?];
+        match line.get(..4).unwrap_or_default() {
+            b"EHLO" => drop(self.answer(Step::Ehlo, b"250-sink\r\n250-PIPELINING\r\n250 8BITMIME\r\n")),
+            b"MAIL" => drop(self.answer(Step::Mail, b"250 Ok\r\n")),
+            b"RCPT" => {
+                self.reader = line.split(|byte| *byte == b'<').nth(1).and_then(reader_number);
+                self.is_dead = self
+                    .reader
+                    .zip(lock(&self.tally).dead_every)
+                    .is_some_and(|(reader, every)| reader.is_multiple_of(every));
+                self.answer(Step::Rcpt, if self.is_dead { b"550 5.1.1 User unknown\r\n" } else { b"250 Ok\r\n" });
+            }
+            b"DATA" if self.is_dead => self.replies.extend(b"554 5.5.1 No valid recipients\r\n"),
+            b"DATA" => {
+                self.body_bytes = Some(0);
+                self.answer(Step::Data, b"354 Go\r\n");
+            }
+            b"QUIT" => {
+                self.replies.extend(b"221 Bye\r\n");
+                self.has_ended = true;
+            }
+            _ => self.replies.extend(b"250 Ok\r\n"),
+        }
+        Some(line.len() + 1)
+    }
+
+    fn take_body(&mut self, input: &[u8], so_far: usize) -> Option<usize> {
+        if so_far == 0
+            && let Some(end) = memchr::memchr(b'\r', input)
+            && let Some(lines) = &mut lock(&self.tally).first_lines
+        {
+            lines.push(String::from_utf8_lossy(&input[..end]).into());
+        }
+        let Some(end) = memchr::memmem::find(input, b"\r\n.\r\n") else {
+            // The end may lie across two reads.
+            let passed = input.len().saturating_sub(4);
+            self.body_bytes = Some(so_far + passed);
+            return (passed > 0).then_some(passed);
+        };
+        let is_kept = !matches!(self.answer(Step::Dot, b"250 2.0.0 Ok\r\n"), Some(Act::Throttle | Act::HangUp));
+        if let Some(number) = self.reader.take().filter(|_| is_kept) {
+            lock(&self.tally).count(number, so_far + end);
+        }
+        self.body_bytes = None;
+        Some(end + 5)
+    }
+
+    /// Returns the trouble that it made instead, if any.
+    fn answer(&mut self, step: Step, usual: &[u8]) -> Option<Act> {
+        let act = lock(&self.tally).trouble.as_mut().filter(|trouble| trouble.step == step && trouble.times > 0).map(
+            |trouble| {
+                trouble.times -= 1;
+                trouble.act
+            },
+        );
+        match act {
+            None => self.replies.extend(usual),
+            Some(Act::Stall(time)) => {
+                self.stall += time;
+                self.replies.extend(usual);
+            }
+            Some(Act::Throttle) => {
+                self.replies.extend(b"454 4.7.0 Throttling failure: Maximum sending rate exceeded\r\n")
+            }
+            Some(Act::HangUp | Act::LoseAnswer) => self.has_ended = true,
+        }
+        act
     }
 }
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::ensure;
+use encodify::base64::STANDARD;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -11,6 +12,10 @@ use tokio::task::JoinSet;
 use crate::content;
 
 pub const CLIENTS: usize = 25;
+
+pub fn login(key: &str) -> String {
+    format!("AUTH PLAIN {}\r\n", STANDARD.encode(format!("\0bench\0{key}")))
+}
 
 /// Sends a message of about `bytes` to each of `count` readers. `login` is a whole AUTH command.
 pub async fn feed(server: SocketAddr, count: usize, bytes: usize, login: Option<String>) -> anyhow::Result<()> {

@@ -182,7 +182,7 @@ async fn messages(setup: &Setup, sink: &Sink, count: usize, load: Load, door: Wo
     let installation = Installation::new(setup, &[("SMTP_LISTEN", &smtp.to_string())]).await?;
     let node = installation.serve().await?;
     node.api.account(sink.url(), json!("unlimited")).await?;
-    let login = format!("AUTH PLAIN {}\r\n", STANDARD.encode(format!("\0bench\0{}", node.api.key)));
+    let login = smtp_client::login(&node.api.key);
     let feed = async {
         match door {
             Work::Smtp => smtp_client::feed(smtp, count, load.bytes, Some(login)).await,

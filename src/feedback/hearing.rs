@@ -18,6 +18,7 @@ use crate::ids::DeliveryId;
 use crate::queue::{Status, rows};
 use crate::store::{Rows, Signal, Tx, sql};
 use crate::suppression::{self, Entry, Reason};
+use crate::text::word;
 use crate::together::Together;
 use crate::webhooks::Topic;
 use crate::webhooks::outbox::{self, About};
@@ -43,7 +44,11 @@ impl Together for Batch {
         unmatched::keep(tx, &rest, now).await?;
         if !matched.is_empty() {
             rows::confirm(tx, matched.iter().map(|(target, _)| target.id), now).await?;
-            act(tx, store(tx, matched, now).await?, now).await?;
+            let events = store(tx, matched, now).await?;
+            for (_, kind, _) in &events {
+                app.meters.events.get_or_create(&[("kind", word(kind))]).inc();
+            }
+            act(tx, events, now).await?;
         }
         Ok(vec![(); batches.len()])
     }

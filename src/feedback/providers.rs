@@ -13,6 +13,7 @@ mod sns;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use hyper::HeaderMap;
+pub use mailgun::TOKEN_LIFE;
 use serde_json::Value;
 
 use super::news::{Batch, News, Way};

@@ -7,6 +7,7 @@ mod newsletters;
 mod organisations;
 mod readers;
 mod segments;
+mod server;
 mod suppressions;
 mod templates;
 mod webhooks;
@@ -74,6 +75,7 @@ pub fn router() -> Router<App> {
         ("Accounts", accounts::routes()),
         ("Webhooks", webhooks::routes()),
         ("Organisations", organisations::routes()),
+        ("Server", server::routes()),
     ];
     let mut all = Routes::with_openapi(Document::openapi());
     for (tag, mut routes) in areas {

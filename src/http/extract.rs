@@ -1,8 +1,8 @@
 //! Reads the parts of a request, with errors that name the field at fault.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
@@ -19,8 +19,12 @@ use crate::tenancy::{Right, keys};
 const MAX_JSON: u64 = 13 << 20;
 /// A message or a batch call, as it is sent.
 pub const MAX_MESSAGE_JSON: u64 = MAX_BYTES as u64;
+/// Bytes a second below which a body is not waited for.
+const SLOWEST: f64 = 4000.0;
+
 /// How long a client may send nothing in the middle of a body.
-const PATIENCE: Duration = Duration::from_secs(30);
+#[derive(Clone, Copy)]
+pub struct Patience(pub Duration);
 
 /// The caller, if their API key has the right `R`. It is checked before any body is read.
 pub struct By<R>(pub R);
@@ -108,7 +112,7 @@ pub async fn whole_body(request: Request, limit: u64) -> Result<Vec<u8>> {
         return Err(too_large());
     }
     let mut bytes = Vec::with_capacity(declared.min(1 << 20) as usize);
-    let mut chunks = std::pin::pin!(chunks(request.into_body()));
+    let mut chunks = std::pin::pin!(chunks(request));
     while let Some(chunk) = chunks.next().await {
         bytes.extend_from_slice(&chunk?);
         if bytes.len() as u64 > limit {
@@ -123,13 +127,17 @@ pub fn declared_length(headers: &HeaderMap) -> u64 {
 }
 
 /// A body as it arrives.
-pub fn chunks(body: Body) -> impl Stream<Item = Result<Bytes>> {
-    stream::unfold(body.into_data_stream(), async |mut body| {
-        let chunk = match tokio::time::timeout(PATIENCE, body.next()).await {
+pub fn chunks(request: Request) -> impl Stream<Item = Result<Bytes>> {
+    let patience = request.extensions().get().map_or(Duration::from_secs(30), |Patience(patience)| *patience);
+    // Each byte buys a little time, up to `patience`. So a trickle runs out of it as silence does.
+    stream::unfold((request.into_body().into_data_stream(), patience), move |(mut body, left)| async move {
+        let began = Instant::now();
+        let chunk = match tokio::time::timeout(left, body.next()).await {
             Ok(chunk) => chunk?.map_err(|_| Error::Malformed("the body was cut off".into())),
-            Err(_) => Err(Error::Malformed("the body stopped arriving".into())),
+            Err(_) => Err(Error::Malformed("the body stopped arriving, or came too slowly".into())),
         };
-        Some((chunk, body))
+        let bought = Duration::from_secs_f64(chunk.as_ref().map_or(0, Bytes::len) as f64 / SLOWEST);
+        Some((chunk, (body, patience.min(left.saturating_sub(began.elapsed()) + bought))))
     })
 }
 

@@ -48,6 +48,7 @@ impl From<Error> for Problem {
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
+            Error::Busy => StatusCode::SERVICE_UNAVAILABLE,
             Error::Database(_) => {
                 detail = "the database cannot be used just now; try again".into();
                 StatusCode::SERVICE_UNAVAILABLE

@@ -103,9 +103,7 @@ impl FromStr for Mailbox {
         let Some((name, address)) = text.trim_end_matches(' ').strip_suffix('>').and_then(split_at_bracket) else {
             return text.parse::<Address>().map(Self::from);
         };
-        if name.contains(char::is_control) || name.chars().count() > MAX_NAME {
-            return Err(format!("the name before an address must be one line of at most {MAX_NAME} characters"));
-        }
+        let is_one_line = !name.contains(char::is_control);
         let name = match name.trim().strip_prefix('"').and_then(|name| name.strip_suffix('"')) {
             Some(quoted) => unquote(quoted),
             // Otherwise `a@example.com, B <b@example.com>` would quietly go to the second alone.
@@ -114,6 +112,10 @@ impl FromStr for Mailbox {
             }
             None => name.trim().into(),
         };
+        // Measured without its quotes, or a name that gains them when it is stored could not be read again.
+        if !is_one_line || name.chars().count() > MAX_NAME {
+            return Err(format!("the name before an address must be one line of at most {MAX_NAME} characters"));
+        }
         Ok(Self { name: Some(name).filter(|name| !name.is_empty()), address: address.parse()? })
     }
 }

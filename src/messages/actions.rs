@@ -5,7 +5,7 @@ use super::fields::MessageFields;
 use super::intake::{self, Call, INLINE_ROOM, Receipt};
 use super::log::{self, Message};
 use super::prepare::{Origin, prepare};
-use crate::blobs;
+use super::retention;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::MessageId;
@@ -145,11 +145,7 @@ pub async fn send_again(by: &Sender, id: &str) -> Result<Receipt> {
 
 /// Takes away a message's content, links and deliveries.
 async fn empty(tx: &Tx, id: MessageId, now: Timestamp) -> Result<()> {
-    if let Some(Some(blob)) =
-        sql!(tx, "DELETE FROM message_bodies WHERE message_id = {id} RETURNING blob_id", id).column().await?.pop()
-    {
-        blobs::discard(tx, blob, now).await?;
-    }
+    retention::delete_bodies(tx, &[id], now).await?;
     sql!(tx, "DELETE FROM message_links WHERE message_id = {id}", id).run().await?;
     rows::remove_message(tx, id).await
 }

@@ -26,7 +26,7 @@ use crate::tenancy::Sender;
 use crate::together::{self, Together};
 
 pub const MAX_BATCH: usize = 500;
-const KEY_LIFE: Duration = Duration::from_secs(24 * 3600);
+pub const KEY_LIFE: Duration = Duration::from_secs(24 * 3600);
 /// How much content one call may put in the commit that queues it. The rest is stored beforehand.
 pub(super) const INLINE_ROOM: usize = 2 << 20;
 
@@ -119,7 +119,9 @@ impl<'a> Call<'a> {
             message.stage(self.origin.app, &mut room).await?;
         }
         let write = Write { organisation: self.origin.organisation, key: self.key, messages: self.messages };
-        together::write(self.origin.app, write).await?
+        let receipts = together::write(self.origin.app, write).await??;
+        self.origin.app.meters.messages_accepted.inc_by(receipts.len() as u64);
+        Ok(receipts)
     }
 }
 

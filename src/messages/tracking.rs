@@ -5,11 +5,29 @@ use crate::error::Result;
 use crate::events::EventKind;
 use crate::feedback::codes::Copy;
 use crate::feedback::visits::{Subscription, Visit};
-use crate::ids::{DeliveryId, MessageId, SubscriberId};
-use crate::store::sql;
+use crate::ids::{DeliveryId, MessageId, OrganisationId, SubscriberId};
+use crate::mail::Address;
+use crate::store::{Db, Fragment, sql};
 use crate::suppression::{self, Entry, Reason};
 use crate::tenancy::organisations;
 use crate::together::Together;
+
+/// Each delivery's recipient, also where a marketing message has been pruned.
+const RECIPIENTS: Fragment = Fragment(
+    "(SELECT d.id, l.organisation_id, d.subscriber_id, d.email FROM deliveries d JOIN lanes l ON l.id = d.lane_id
+      UNION ALL SELECT * FROM former_recipients) AS r",
+);
+
+async fn recipient(db: &Db, delivery: DeliveryId) -> Result<Option<(Address, OrganisationId)>> {
+    sql!(
+        db,
+        "SELECT email, organisation_id FROM {RECIPIENTS} WHERE id = {delivery} AND email IS NOT NULL",
+        RECIPIENTS,
+        delivery
+    )
+    .optional()
+    .await
+}
 
 pub async fn target(app: &App, message: MessageId, link: i64) -> Result<String> {
     let target = sql!(
@@ -23,7 +41,7 @@ pub async fn target(app: &App, message: MessageId, link: i64) -> Result<String> 
 
 /// The newsletter's reader whom this delivery is for, if it is part of a welcome series.
 pub async fn subscriber(app: &App, delivery: DeliveryId) -> Result<Option<SubscriberId>> {
-    Ok(sql!(app.store, "SELECT subscriber_id FROM deliveries WHERE id = {delivery}", delivery)
+    Ok(sql!(app.store, "SELECT subscriber_id FROM {RECIPIENTS} WHERE id = {delivery}", RECIPIENTS, delivery)
         .column()
         .await?
         .pop()
@@ -32,14 +50,14 @@ pub async fn subscriber(app: &App, delivery: DeliveryId) -> Result<Option<Subscr
 
 /// `None` if the message has been erased.
 pub async fn subscription(app: &App, delivery: DeliveryId) -> Result<Option<Subscription>> {
-    let found = sql!(
+    let Some((email, organisation)) = recipient(&app.store, delivery).await? else { return Ok(None) };
+    let has_left = sql!(
         app.store,
-        "SELECT l.organisation_id, d.email, EXISTS (SELECT 1 FROM suppressions WHERE email_key = d.email_key
-                                                    AND organisation_id = l.organisation_id AND reason = 'unsubscribed')
-         FROM deliveries d JOIN lanes l ON l.id = d.lane_id WHERE d.id = {delivery}",
-        delivery,
+        "SELECT EXISTS (SELECT 1 FROM suppressions WHERE email_key = {key} AND organisation_id = {organisation} AND reason = 'unsubscribed')",
+        key = email.key(),
+        organisation,
     );
-    let Some((organisation, email, has_left)) = found.optional().await? else { return Ok(None) };
+    let (email, has_left) = (email.to_string(), has_left.value().await?);
     let branding = organisations::load(&app.store, organisation).await?.branding;
     Ok(Some(Subscription { branding, email, locale: None, has_left, name: None }))
 }
@@ -47,14 +65,7 @@ pub async fn subscription(app: &App, delivery: DeliveryId) -> Result<Option<Subs
 /// Stops the organisation's marketing messages to this recipient, and nothing else.
 pub async fn unsubscribe(app: &App, message: MessageId, delivery: DeliveryId) -> Result<()> {
     let tx = app.store.write().await?;
-    let found = sql!(
-        tx,
-        "SELECT d.email, l.organisation_id FROM deliveries d JOIN lanes l ON l.id = d.lane_id WHERE d.id = {delivery}",
-        delivery
-    )
-    .optional()
-    .await?;
-    let Some((address, organisation)) = found else { return Ok(()) };
+    let Some((address, organisation)) = recipient(&tx, delivery).await? else { return Ok(()) };
     let entry = Entry {
         address,
         reason: Reason::Unsubscribed,

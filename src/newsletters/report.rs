@@ -3,7 +3,7 @@
 //! Figures count readers, not visits, unless they say `total`. A click counts as an open too, since
 //! many clients load no images. Machines are counted apart.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::issues::IssueRow;
@@ -32,7 +32,8 @@ const PROVIDER: Fragment = Fragment(
           ELSE 'Other' END",
 );
 
-#[derive(Default, Serialize, ToSchema)]
+// This is stored as JSON when its issue is pruned, so a field that is added must have a default.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Report {
     pub counts: Counts,
     #[serde(flatten)]
@@ -47,7 +48,7 @@ pub struct Report {
     pub providers: Vec<ProviderReport>,
 }
 
-#[derive(Default, Serialize, sqlx::FromRow, ToSchema)]
+#[derive(Default, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct Engagement {
     pub opens: i64,
     pub clicks: i64,
@@ -56,7 +57,7 @@ pub struct Engagement {
     pub machine_clicks: i64,
 }
 
-#[derive(Serialize, sqlx::FromRow, ToSchema)]
+#[derive(Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct LinkReport {
     pub number: i64,
     /// With its merge fields blank.
@@ -66,7 +67,7 @@ pub struct LinkReport {
     pub machine_clicks: i64,
 }
 
-#[derive(Serialize, sqlx::FromRow, ToSchema)]
+#[derive(Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct ProviderReport {
     pub provider: String,
     pub sent: i64,
@@ -79,8 +80,11 @@ pub async fn get(by: &Viewer, id: IssueId) -> Result<Report> {
     build(&by.store, &IssueRow::load(by, &by.store, id).await?).await
 }
 
-async fn build(db: &Db, issue: &IssueRow) -> Result<Report> {
+pub(super) async fn build(db: &Db, issue: &IssueRow) -> Result<Report> {
     let Some(lane) = issue.lane_id else { return Ok(Report::default()) };
+    if let Some(kept) = report::kept(db, lane).await? {
+        return Ok(kept);
+    }
     let engagement = sql!(
         db,
         "SELECT COUNT(DISTINCT CASE WHEN kind IN ('open', 'click') AND human THEN delivery_id END) AS opens,

@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::ids::{IssueId, LaneId};
 use crate::jobs::Job;
-use crate::queue::{Lane, LaneKind, LaneSpec, rows};
+use crate::queue::{Lane, LaneKind, LaneSpec, report, rows};
 use crate::store::{Db, Tx, sql};
 use crate::tenancy::Editor;
 
@@ -178,6 +178,9 @@ pub async fn resume(by: &Editor, id: IssueId) -> Result<Issue> {
 }
 
 async fn restart(app: &App, tx: &Tx, issue: &IssueRow, lane: LaneId) -> Result<()> {
+    if report::kept::<serde::de::IgnoredAny>(tx, lane).await?.is_some() {
+        return Err(Error::Conflict("the issue's list of readers is no longer kept".into()));
+    }
     Lane::reroute(tx, lane, check(app, tx, issue).await?.account).await?;
     Lane::set_open(tx, lane, false).await?;
     start(app, tx, issue.id, lane).await
@@ -222,6 +225,20 @@ pub async fn cancel(by: &Editor, id: IssueId) -> Result<Issue> {
         _ => stop(tx, issue, IssueStatus::Cancelled, None).await,
     })
     .await
+}
+
+/// Stops every issue that could go on by itself, gives the `reason` to all that have readers waiting, and
+/// says how many those are.
+pub async fn hold_all(tx: &Tx, reason: &str) -> Result<usize> {
+    let ids = sql!(tx, "SELECT id FROM issues WHERE status IN ('scheduled', 'sending', 'paused', 'partial', 'failed')")
+        .column()
+        .await?;
+    for id in &ids {
+        let issue = IssueRow::any(tx, *id).await?;
+        stop(tx, &issue, if issue.is_unsent() { IssueStatus::Draft } else { IssueStatus::Paused }, Some(reason.into()))
+            .await?;
+    }
+    Ok(ids.len())
 }
 
 async fn press(

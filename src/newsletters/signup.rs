@@ -28,7 +28,7 @@ pub const CONFIRMATION_TAG: &str = "subscriber.signed_up";
 
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(24 * 3600);
-const LINK_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const LINK_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 const PER_ADDRESS_A_DAY: i64 = 3;
 const PER_CLIENT_AN_HOUR: i64 = 20;
 

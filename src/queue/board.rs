@@ -12,6 +12,7 @@ use super::delivery::Delivery;
 use super::lanes::Lane;
 use super::order::{Rank, Turns};
 use super::outlet::{Line, Outlet};
+use super::shares::{Limited, Needs, Shares};
 use crate::clock::Timestamp;
 use crate::ids::{AccountId, LaneId};
 use crate::settings::Settings;
@@ -27,6 +28,8 @@ pub struct Board {
     turns: Turns,
     concurrency: usize,
     batch_size: usize,
+    /// This node's part of each limit on connections; `None` if it is the only node there can be.
+    shares: Option<Shares>,
     /// Set when a claim was refused: something has changed that this node has not heard of.
     pub out_of_date: bool,
 }
@@ -55,13 +58,14 @@ struct Choice {
 }
 
 impl Board {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, is_alone: bool) -> Self {
         Self {
             outlets: HashMap::new(),
             routes: HashMap::new(),
             turns: Turns::new(settings.queue_order),
             concurrency: settings.concurrency.into(),
             batch_size: settings.batch_size.into(),
+            shares: (!is_alone).then(Shares::new),
             out_of_date: false,
         }
     }
@@ -118,7 +122,8 @@ impl Board {
 
     pub fn wants(&self, now: Timestamp) -> Wants {
         let mut wants = Wants::default();
-        for outlet in self.outlets.values().filter(|outlet| outlet.works()) {
+        // What this node could not send must be left for one that can.
+        for outlet in self.outlets.values().filter(|outlet| outlet.works() && self.limit(outlet) > 0) {
             // About a second's worth is held, so that other nodes get their share.
             let second = outlet.pace.rate(now).map_or(usize::MAX, |rate| rate.ceil() as usize);
             let size = (self.batch_size / outlet.lines.len().max(1)).max(8).min(second).min(self.batch_size);
@@ -179,8 +184,11 @@ impl Board {
 
     /// Puts a connection back, or returns it if the pool has no place for it.
     pub fn put(&mut self, account: &Account, mut session: Session, now: Timestamp) -> Option<Session> {
-        let fits =
-            |outlet: &Outlet| outlet.account.revision == account.revision && outlet.pool.size() < self.limit(outlet);
+        let fits = |outlet: &Outlet| {
+            outlet.account.revision == account.revision
+                && outlet.pool.size() < self.limit(outlet)
+                && !self.host_is_full(outlet)
+        };
         let wanted = self.outlets.get(&account.id).is_some_and(fits) && session.is_idle();
         match self.outlet(account.id).filter(|_| wanted) {
             Some(outlet) => outlet.pool.put(session, now),
@@ -232,7 +240,55 @@ impl Board {
     /// How many connections the outlet may have.
     fn limit(&self, outlet: &Outlet) -> usize {
         let left = if outlet.account.has_siblings { LEFT_TO_OTHERS.min(self.concurrency / 2) } else { 0 };
-        outlet.account.max_connections.min(self.concurrency - left)
+        let own = self.share(Limited::Account(outlet.account.id), outlet.account.max_connections);
+        own.min(self.host_limit(&outlet.account).unwrap_or(usize::MAX)).min(self.concurrency - left)
+    }
+
+    fn share(&self, limited: Limited, whole: usize) -> usize {
+        self.shares.as_ref().map_or(whole, |shares| shares.get(&limited).map_or(0, |share| whole.min(*share)))
+    }
+
+    fn host_limit(&self, account: &Account) -> Option<usize> {
+        account.host_cap.map(|cap| self.share(Limited::Host(account.endpoint.host.clone()), cap))
+    }
+
+    /// How this node stands with each limit that it shares with other nodes.
+    pub fn needs(&self) -> Needs {
+        let mut needs = Needs::new();
+        for outlet in self.outlets.values().filter(|_| self.shares.is_some()) {
+            let host = outlet.account.host_cap.map(|cap| (Limited::Host(outlet.account.endpoint.host.clone()), cap));
+            for (limited, limit) in
+                host.into_iter().chain([(Limited::Account(outlet.account.id), outlet.account.max_connections)])
+            {
+                let allowed = self.share(limited.clone(), limit);
+                let need = needs.entry(limited).or_default();
+                (need.limit, need.allowed, need.excess) = (limit, allowed, need.excess + outlet.pool.size());
+                need.has_mail |= !outlet.lines.is_empty();
+            }
+        }
+        needs.values_mut().for_each(|need| need.excess = need.excess.saturating_sub(need.allowed));
+        needs
+    }
+
+    /// Keeps to these shares from now on, and returns the idle connections that are too many.
+    pub fn keep_to(&mut self, shares: Shares) -> Vec<Session> {
+        self.shares = Some(shares);
+        let mut spare = Vec::new();
+        for id in Vec::from_iter(self.outlets.keys().copied()) {
+            let (limit, excess) =
+                self.outlets.get(&id).map(|outlet| (self.limit(outlet), self.excess(outlet))).unwrap_or_default();
+            let Some(outlet) = self.outlets.get_mut(&id) else { continue };
+            spare.extend(std::iter::from_fn(|| outlet.pool.take()).take(excess));
+            outlet.lines.values_mut().filter(|_| limit == 0).for_each(|line| line.held.clear());
+        }
+        spare
+    }
+
+    /// How many more connections the outlet, or its host, has than it may.
+    fn excess(&self, outlet: &Outlet) -> usize {
+        let on_host = || self.on_same_host(&outlet.account).map(|outlet| outlet.pool.size()).sum::<usize>();
+        let of_host = self.host_limit(&outlet.account).map_or(0, |limit| on_host().saturating_sub(limit));
+        of_host.max(outlet.pool.size().saturating_sub(self.limit(outlet)))
     }
 
     fn on_same_host<'a>(&'a self, account: &'a Account) -> impl Iterator<Item = &'a Outlet> {
@@ -241,7 +297,7 @@ impl Board {
 
     fn host_is_full(&self, outlet: &Outlet) -> bool {
         let open = || self.on_same_host(&outlet.account).map(|outlet| outlet.pool.size()).sum::<usize>();
-        outlet.account.host_cap.is_some_and(|cap| open() >= cap)
+        self.host_limit(&outlet.account).is_some_and(|cap| open() >= cap)
     }
 
     /// Another account with an unused connection to this one's host. One whose turn comes first keeps

@@ -15,7 +15,7 @@ use super::{Shared, quota};
 use crate::clock::Timestamp;
 use crate::error::Error;
 use crate::tenancy::accounts::Account;
-use crate::text::one_line;
+use crate::text::{one_line, word};
 use crate::transport::{Answer, Outgoing, Session, Stage, Verdict};
 
 /// Starts a courier for each step that the board allows.
@@ -190,6 +190,9 @@ impl Courier {
         let outcome = Outcome::of(&delivery.row, &answer, now, settings);
         tracing::debug!(delivery = %delivery.row.id, verdict = ?answer.verdict, answer.text, "attempted");
 
+        let meters = &self.shared.app.meters;
+        meters.attempts.get_or_create(&[("verdict", word(&answer.verdict))]).inc();
+        meters.attempt_seconds.observe(now.since(started_at).as_secs_f64());
         let noted = Noted {
             account,
             delivery: &delivery,

@@ -10,13 +10,15 @@ use std::time::Duration;
 use super::board::Wants;
 use super::delivery::Delivery;
 use super::lanes::Lane;
-use super::pick::pick;
+use super::pick::{give_up, pick};
+use super::shares::{self, Needs};
 use super::{Shared, pace, quota, rows};
 use crate::clock::Timestamp;
 use crate::error::Result;
-use crate::ids::LaneId;
+use crate::ids::{DeliveryId, LaneId};
 use crate::store::Signal;
 use crate::tenancy::accounts::Account;
+use crate::transport::Session;
 
 const POLL: Duration = Duration::from_secs(1);
 /// Lanes filled in one transaction, so that it stays short when a thousand are waiting.
@@ -26,10 +28,20 @@ struct Feeder {
     shared: Arc<Shared>,
     next_poll: Timestamp,
     next_due: Option<Timestamp>,
+    /// The needs that the database last heard of.
+    declared: Needs,
+    /// Leases of a commit that failed, and may have happened.
+    doubtful: Vec<DeliveryId>,
 }
 
 pub async fn run(shared: Arc<Shared>) {
-    let mut feeder = Feeder { shared: shared.clone(), next_poll: Timestamp::default(), next_due: None };
+    let mut feeder = Feeder {
+        shared: shared.clone(),
+        next_poll: Timestamp::default(),
+        next_due: None,
+        declared: Needs::new(),
+        doubtful: Vec::new(),
+    };
     let app = &shared.app;
     loop {
         match feeder.round().await {
@@ -54,6 +66,7 @@ impl Feeder {
         let app = &shared.app;
         let signals = app.store.signals.queue.take();
         let out_of_date = std::mem::take(&mut shared.board.lock().out_of_date);
+        let asked_for_shares = signals.contains(&Signal::Shares);
         let afresh = out_of_date || signals.contains(&Signal::Queue) || app.now() >= self.next_poll;
 
         if afresh || signals.contains(&Signal::Due) {
@@ -75,9 +88,16 @@ impl Feeder {
             }
         }
 
+        let needs = shared.board.lock().needs();
+        let is_shrinking = needs.values().any(|need| need.excess > 0);
+        if needs != self.declared || !needs.is_empty() && (afresh || asked_for_shares) {
+            self.share(needs).await?;
+            return Ok(app.now());
+        }
         let wants = shared.board.lock().wants(app.now());
         if wants.picks.is_empty() && wants.bookings.is_empty() {
-            return Ok([wants.later, self.next_due].into_iter().flatten().fold(self.next_poll, Timestamp::min));
+            let shrunk = is_shrinking.then(|| app.now() + POLL / 20);
+            return Ok([wants.later, self.next_due, shrunk].into_iter().flatten().fold(self.next_poll, Timestamp::min));
         }
         self.fetch(wants).await?;
         Ok(app.now())
@@ -113,13 +133,27 @@ impl Feeder {
         Ok(())
     }
 
-    async fn fetch(&self, mut wants: Wants) -> Result<()> {
+    async fn share(&mut self, needs: Needs) -> Result<()> {
+        let Shared { app, node, board, .. } = &*self.shared;
+        let tx = app.store.write().await?;
+        let shares = shares::reserve(&tx, node.id(), &needs).await?;
+        tx.commit().await?;
+        self.declared = needs;
+        let spare = board.lock().keep_to(shares);
+        // They still count until they are closed.
+        futures_util::future::join_all(spare.into_iter().map(Session::close)).await;
+        self.shared.wake_dispatcher.notify_one();
+        Ok(())
+    }
+
+    async fn fetch(&mut self, mut wants: Wants) -> Result<()> {
         let Shared { app, node, board, ledger, .. } = &*self.shared;
         let holder = node.id();
         wants.picks.sort_by_key(|(lane, _)| std::cmp::Reverse(lane.priority.min(0)));
         wants.picks.truncate(PICKS_AT_ONCE);
 
         let tx = app.store.write().await?;
+        give_up(&tx, &self.doubtful, holder).await?;
         let (mut picks, mut bookings) = (Vec::new(), Vec::new());
         for (lane, count) in wants.picks {
             picks.push((pick(&tx, &lane, count, holder, app.now()).await?, lane));
@@ -127,7 +161,9 @@ impl Feeder {
         for (account, gap) in wants.bookings {
             bookings.push((pace::book(&tx, account, gap, app.now()).await?, account));
         }
+        self.doubtful.extend(picks.iter().flat_map(|(pick, _)| &pick.rows).map(|row| row.id));
         tx.commit().await?;
+        self.doubtful.clear();
 
         let mut board = board.lock();
         for (pick, lane) in picks {

@@ -4,8 +4,6 @@
 //! mail only waits. A job, and so one node, probes it with a message of its own, because a provider
 //! that greets may still refuse, and no real mail should be spent on finding that out.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::Shared;
@@ -23,9 +21,10 @@ use crate::tenancy::members::owners;
 use crate::transport::{Answer, Outgoing, Verdict};
 use crate::webhooks::{Topic, outbox};
 
-const LONGEST_GAP: Duration = Duration::from_secs(60);
-/// An account that fails again within this time of resuming is flapping, and keeps its long gaps.
-const STEADY: Duration = Duration::from_secs(120);
+/// In first gaps, which makes a minute unless that is set.
+const LONGEST_GAP: u32 = 12;
+/// An account that fails again within this many first gaps of resuming is flapping, and keeps its long gaps.
+const STEADY: u32 = 24;
 
 pub struct Pause {
     pub account: AccountId,
@@ -38,7 +37,7 @@ pub struct Pause {
 
 pub async fn pause(app: &App, tx: &Tx, pause: &Pause) -> Result<()> {
     let Pause { account, revision, verdict, reason, last_sender } = pause;
-    let now = app.now();
+    let (now, first_gap) = (app.now(), app.settings.probe_interval);
     let before = sql!(
         tx,
         "SELECT organisation_id, pause, probes, resumed_at FROM accounts WHERE id = {account} AND revision = {revision}",
@@ -50,7 +49,7 @@ pub async fn pause(app: &App, tx: &Tx, pause: &Pause) -> Result<()> {
     else {
         return Ok(());
     };
-    let probes = if was.is_none() && now.since(resumed_at) > STEADY { 0 } else { probes };
+    let probes = if was.is_none() && now.since(resumed_at) > STEADY * first_gap { 0 } else { probes };
     let kind = match verdict {
         Verdict::AccountFault => PauseKind::Refused,
         Verdict::OverQuota => PauseKind::OverQuota,
@@ -74,8 +73,7 @@ pub async fn pause(app: &App, tx: &Tx, pause: &Pause) -> Result<()> {
         outbox::announce(tx, owner, Topic::AccountPaused, &json!({"account_id": account, "reason": reason}), now)
             .await?;
     }
-    let first_gap = app.settings.probe_interval;
-    Job::Probe(*account).schedule(tx, now + doubled(first_gap, probes, LONGEST_GAP.max(first_gap))).await?;
+    Job::Probe(*account).schedule(tx, now + doubled(first_gap, probes, LONGEST_GAP * first_gap)).await?;
     tx.signal(Signal::Queue);
 
     if kind == PauseKind::Refused {

@@ -39,7 +39,8 @@ pub(super) const ROUTE: Fragment = Fragment(
 );
 
 /// Whether lane `l` of organisation `o` may send through account `a`.
-pub(super) const RUNNABLE: Fragment = Fragment("(l.open AND NOT o.suspended AND a.pause IS NULL)");
+pub(super) const RUNNABLE: Fragment =
+    Fragment("(l.open AND NOT o.suspended AND a.pause IS NULL AND (SELECT paused FROM installation) IS NULL)");
 
 /// The columns of [`Lane`].
 pub(super) const LANE: Fragment = Fragment(
@@ -112,6 +113,9 @@ impl Lane {
 
     /// What keeps an open lane from sending, in words for its organisation.
     pub async fn obstacle(db: &Db, id: LaneId, now: Timestamp) -> Result<Option<String>> {
+        if let Some(reason) = sql!(db, "SELECT paused FROM installation").value::<Option<String>>().await? {
+            return Ok(Some(format!("waiting, because the server sends nothing just now: {reason}")));
+        }
         let (suspended, account, pause, reason): (bool, Option<AccountId>, Option<PauseKind>, Option<String>) = sql!(
             db,
             "SELECT o.suspended, a.id, a.pause, CASE WHEN a.organisation_id = o.id THEN a.reason END

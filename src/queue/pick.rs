@@ -12,12 +12,11 @@ use super::ledger::store_outcomes;
 use super::policy::Outcome;
 use crate::clock::Timestamp;
 use crate::error::Result;
-use crate::ids::{LaneId, NodeId};
-use crate::store::{Db, Fragment, Tx, sql};
+use crate::ids::{DeliveryId, LaneId, NodeId};
+use crate::store::{Db, Fragment, Rows, Tx, sql};
 use crate::suppression::{BARRED, Reason};
 
-/// A living holder gives back what it has not used within a minute. This is for one that never
-/// learned of its lease, because the answer to the commit was lost.
+/// A living holder gives back what it has not used within a minute. This is the safety net.
 const LEASE: Duration = Duration::from_secs(300);
 const UNHELD: Fragment = Fragment("(d.holder IS NULL OR d.holder NOT IN (SELECT id FROM nodes))");
 
@@ -87,6 +86,21 @@ pub async fn pick(tx: &Tx, lane: &Lane, count: usize, holder: NodeId, now: Times
     }
     store_outcomes(tx, &barred, now).await?;
     Ok(Pick { rows, more })
+}
+
+/// Ends those of these leases that `holder` has without knowing it, because the answer to their commit was lost.
+pub async fn give_up(tx: &Tx, ids: &[DeliveryId], holder: NodeId) -> Result<()> {
+    if !ids.is_empty() {
+        sql!(
+            tx,
+            "UPDATE deliveries SET holder = NULL WHERE id IN {ids} AND holder = {holder} AND status = 'in-queue'",
+            ids = Rows::ids(ids),
+            holder
+        )
+        .run()
+        .await?;
+    }
+    Ok(())
 }
 
 /// The lane's next delivery, only to look at.

@@ -1,19 +1,20 @@
-//! What a lane's rows say. Every figure is counted from them, never kept beside them.
+//! What a lane's rows say. Every figure is counted from them, for as long as they are kept.
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Status;
 use crate::clock::Timestamp;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ids::{AccountId, DeliveryId, LaneId};
 use crate::store::{Db, Rows, sql};
 use crate::transport::{Stage, Verdict, gist};
 
 /// `total` is always the sum of the other five.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Counts {
     pub total: i64,
     pub sent: i64,
@@ -23,7 +24,20 @@ pub struct Counts {
     pub waiting: i64,
 }
 
+/// What was stored of a lane's figures before its rows were pruned, if they have been. It is JSON with the `counts` in it.
+pub async fn kept<T: DeserializeOwned>(db: &Db, lane: LaneId) -> Result<Option<T>> {
+    let json = sql!(db, "SELECT final_report FROM lanes WHERE id = {lane}", lane).value::<Option<String>>().await?;
+    json.map(|json| serde_json::from_str(&json)).transpose().map_err(Error::internal)
+}
+
 pub async fn counts(db: &Db, lane: LaneId) -> Result<Counts> {
+    #[derive(Deserialize)]
+    struct Kept {
+        counts: Counts,
+    }
+    if let Some(Kept { counts }) = kept(db, lane).await? {
+        return Ok(counts);
+    }
     let rows = sql!(db, "SELECT status, COUNT(*) FROM deliveries WHERE lane_id = {lane} GROUP BY status", lane);
     let mut counts = Counts::default();
     for (status, count) in rows.all::<(Status, i64)>().await? {

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use serde_json::json;
 
-use super::Status;
 use super::policy::Outcome;
+use super::{Status, held};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::events::EventKind;
@@ -196,6 +196,7 @@ pub async fn make_nameless(tx: &Tx, ids: &[DeliveryId], now: Timestamp) -> Resul
 
 /// Cancels a message's waiting deliveries, and says whether there were any.
 pub async fn cancel_message(tx: &Tx, message: MessageId, now: Timestamp) -> Result<bool> {
+    held::forget(tx, message).await?;
     let cancelled = sql!(
         tx,
         "UPDATE deliveries SET status = 'cancelled', holder = NULL, due_at = NULL, changed_at = {now}
@@ -209,6 +210,7 @@ pub async fn cancel_message(tx: &Tx, message: MessageId, now: Timestamp) -> Resu
 
 /// Gives a message's waiting deliveries new times, and says whether there were any.
 pub async fn reschedule(tx: &Tx, message: MessageId, due_at: Timestamp, expires_at: Option<Timestamp>) -> Result<bool> {
+    held::forget(tx, message).await?;
     tx.signal(Signal::Due);
     let moved = sql!(
         tx,

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Instant;
 
 use encodify::base64::STANDARD;
-use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
 use super::line::Line;
@@ -28,15 +28,14 @@ struct Conversation<'a, D: Desk> {
 }
 
 pub async fn hold<D: Desk>(
-    socket: TcpStream,
+    line: Line,
     peer: SocketAddr,
     options: &Options,
     desk: &D,
     closing: &CancellationToken,
 ) -> io::Result<()> {
-    socket.set_nodelay(true)?;
     let is_local = peer.ip().to_canonical().is_loopback();
-    let line = Line::new(socket);
+    let began = Instant::now();
     let mut talk = Conversation {
         line,
         options,
@@ -76,6 +75,9 @@ pub async fn hold<D: Desk>(
         talk.line.reply(&reply.unwrap_or_else(|refusal| refusal));
         if talk.refusals > MAX_REFUSALS || talk.failed_logins >= MAX_FAILED_LOGINS {
             break "421 4.7.0 Too many errors";
+        }
+        if talk.client.is_none() && began.elapsed() > 2 * options.patience {
+            break "421 4.4.2 Connected for too long";
         }
     };
     talk.line.reply(farewell);
@@ -187,7 +189,12 @@ impl<D: Desk> Conversation<'_, D> {
             return Ok(Err("503 5.5.1 No recipient was accepted".into()));
         };
         self.line.reply("354 End with <CRLF>.<CRLF>");
-        let Some(bytes) = self.line.data(self.options.max_bytes).await? else { return Ok(Err(self.too_large())) };
+        let Options { max_bytes, kept_of_strangers, .. } = *self.options;
+        let (bytes, is_whole, _place) =
+            self.line.data(if self.client.is_some() { max_bytes } else { kept_of_strangers }).await?;
+        if !is_whole && (self.client.is_some() || kept_of_strangers == max_bytes) {
+            return Ok(Err(self.too_large()));
+        }
         let taken = self.desk.take(self.client.as_ref(), Mail { bytes, ..mail }).await;
         Ok(taken.inspect(|_| self.refusals = 0).map(|words| format!("250 2.0.0 {words}")))
     }

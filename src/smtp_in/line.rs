@@ -1,19 +1,19 @@
 //! The bytes of a client's connection: command lines and message data in, replies out.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-/// RFC 5321 asks a server to wait five minutes for a command.
-const PATIENCE: Duration = Duration::from_secs(300);
-/// For a whole message, however steadily it trickles in.
-const DATA_PATIENCE: Duration = Duration::from_secs(600);
+/// A message beyond this needs one of a few places.
+const LARGE: usize = 2 << 20;
 /// RFC 4954 lets an AUTH line be this long.
 const MAX_COMMAND: u64 = 12_288;
 const END: &[u8] = b"\r\n.\r\n";
@@ -22,11 +22,13 @@ pub struct Line {
     socket: BufReader<Either<TcpStream, Box<TlsStream<TcpStream>>>>,
     /// Held back while more commands are waiting, so a pipelined group gets one packet.
     replies: Vec<u8>,
+    patience: Duration,
+    large: Arc<Semaphore>,
 }
 
 impl Line {
-    pub fn new(socket: TcpStream) -> Self {
-        Self { socket: BufReader::with_capacity(16 * 1024, Either::Left(socket)), replies: Vec::new() }
+    pub fn new(socket: TcpStream, patience: Duration, large: Arc<Semaphore>) -> Self {
+        Self { socket: BufReader::with_capacity(16 * 1024, Either::Left(socket)), replies: Vec::new(), patience, large }
     }
 
     pub fn is_secure(&self) -> bool {
@@ -37,10 +39,10 @@ impl Line {
     pub async fn secure(mut self, tls: &TlsAcceptor) -> io::Result<Self> {
         self.flush().await?;
         let socket = match self.socket.into_inner() {
-            Either::Left(socket) => Either::Right(Box::new(timeout(PATIENCE, tls.accept(socket)).await??)),
+            Either::Left(socket) => Either::Right(Box::new(timeout(self.patience, tls.accept(socket)).await??)),
             secured => secured,
         };
-        Ok(Self { socket: BufReader::with_capacity(16 * 1024, socket), replies: self.replies })
+        Ok(Self { socket: BufReader::with_capacity(16 * 1024, socket), ..self })
     }
 
     pub fn reply(&mut self, line: &str) {
@@ -49,11 +51,12 @@ impl Line {
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
+        let patience = self.patience;
         let written = async {
             self.socket.write_all(&self.replies).await?;
             self.socket.flush().await
         };
-        timeout(PATIENCE, written).await??;
+        timeout(patience, written).await??;
         self.replies.clear();
         Ok(())
     }
@@ -63,7 +66,7 @@ impl Line {
             self.flush().await?;
         }
         let mut line = Vec::new();
-        timeout(PATIENCE, (&mut self.socket).take(MAX_COMMAND).read_until(b'\n', &mut line)).await??;
+        timeout(self.patience, (&mut self.socket).take(MAX_COMMAND).read_until(b'\n', &mut line)).await??;
         match line.ends_with(b"\n") {
             true => Ok(String::from_utf8_lossy(line.trim_ascii_end()).into()),
             false if line.len() as u64 == MAX_COMMAND => Err(io::ErrorKind::InvalidData.into()),
@@ -71,22 +74,31 @@ impl Line {
         }
     }
 
-    /// Reads a message to its end and undoes the dot-stuffing. `None` if it had over `max` bytes.
-    pub async fn data(&mut self, max: usize) -> io::Result<Option<Vec<u8>>> {
+    /// Reads a message to its end and undoes the dot-stuffing. Gives at most `most` bytes of it, whether
+    /// that is all, and a place to hold on to until they have been dealt with.
+    pub async fn data(&mut self, most: usize) -> io::Result<(Vec<u8>, bool, Option<OwnedSemaphorePermit>)> {
         self.flush().await?;
-        let Some(stuffed) = timeout(DATA_PATIENCE, self.read_to_dot(max)).await?? else { return Ok(None) };
+        // Stuffing adds at most one byte to every three.
+        let (stuffed, is_whole, place) =
+            timeout(2 * self.patience, self.read_to_dot(most + most / 3 + END.len())).await??;
         let (mut message, mut done) = (Vec::with_capacity(stuffed.len()), 2);
         for at in memchr::memmem::find_iter(&stuffed, b"\r\n.") {
             message.extend_from_slice(&stuffed[done..at + 2]);
             done = at + 3;
         }
-        Ok(Some(message).filter(|message| message.len() <= max))
+        message.extend_from_slice(&stuffed[done..]);
+        let is_whole = is_whole && message.len() <= most;
+        message.truncate(most);
+        Ok((message, is_whole, place))
     }
 
-    /// The data with a line end before it, and up to the last dot.
-    async fn read_to_dot(&mut self, max: usize) -> io::Result<Option<Vec<u8>>> {
-        let (mut data, mut too_large) = (b"\r\n".to_vec(), false);
+    /// The data with a line end before it, up to the last dot or else to `most` bytes.
+    async fn read_to_dot(&mut self, most: usize) -> io::Result<(Vec<u8>, bool, Option<OwnedSemaphorePermit>)> {
+        let (mut data, mut is_whole, mut place) = (b"\r\n".to_vec(), true, None);
         loop {
+            if data.len() > LARGE && place.is_none() {
+                place = self.large.clone().acquire_owned().await.ok();
+            }
             let block = self.socket.fill_buf().await?;
             let (before, arrived) = (data.len(), block.len());
             if arrived == 0 {
@@ -97,13 +109,13 @@ impl Line {
             if let Some(at) = memchr::memmem::find(&data[from..], END) {
                 self.socket.consume(from + at + END.len() - before);
                 data.truncate(from + at + 3);
-                return Ok(Some(data).filter(|_| !too_large));
+                return Ok((data, is_whole, place));
             }
             self.socket.consume(arrived);
-            // Stuffing adds at most one byte to every three.
-            if too_large || data.len() > max + max / 3 + END.len() {
-                too_large = true;
-                data = data.split_off(data.len().saturating_sub(END.len()));
+            // The last few bytes stay, since the end may have begun in them.
+            if data.len() > most + END.len() {
+                is_whole = false;
+                data.drain(most..data.len() - END.len());
             }
         }
     }

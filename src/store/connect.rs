@@ -6,18 +6,21 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use sqlx::pool::PoolOptions;
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgListener};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, Database};
+use sqlx::{AssertSqlSafe, ConnectOptions, Database};
 use tokio::sync::Mutex;
 
-use super::migrations;
 use super::sql::{Backend, Db, Source};
+use super::{Signals, migrations};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 
 /// How long to wait for a connection before saying that the database is away.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+pub const DATABASE_FILE: &str = "postrider.db";
+const CHANNEL: &str = "postrider";
 
 #[derive(Clone)]
 pub enum Location {
@@ -28,7 +31,7 @@ pub enum Location {
 impl Location {
     pub fn from_settings(settings: &Settings) -> anyhow::Result<Self> {
         let Some(url) = &settings.database_url else {
-            return Ok(Self::Sqlite(settings.data_dir.join("postrider.db")));
+            return Ok(Self::Sqlite(settings.data_dir.join(DATABASE_FILE)));
         };
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             bail!("database_url must start with postgres://; leave it out to use SQLite in the data folder");
@@ -38,7 +41,10 @@ impl Location {
             // A claim that a crash of the database could undo would be no claim.
             ("synchronous_commit", "on".into()),
             // A node that freezes in its turn to write must not keep the turn.
-            ("idle_in_transaction_session_timeout", settings.node_timeout.as_millis().to_string()),
+            (
+                "idle_in_transaction_session_timeout",
+                (settings.node_timeout / 5).max(Duration::from_secs(2)).as_millis().to_string(),
+            ),
             // Every query here is meant to walk an index, as it does on SQLite. A table can grow from
             // nothing to a million rows between two ANALYZEs, and a plan made for the empty table
             // would then scan all of it for each claim.
@@ -115,12 +121,28 @@ impl Location {
     }
 
     /// Commits, or fails. PostgreSQL answers the COMMIT of a broken transaction by quietly rolling
-    /// it back; the SELECT turns that into an error.
-    pub fn commit(&self) -> &'static str {
+    /// it back; a statement before it turns that into an error.
+    pub async fn commit(&self, db: &Db, told: impl FnOnce() -> Option<String>) -> Result<()> {
         match self {
-            Self::Sqlite(_) => "COMMIT",
-            Self::Postgres(_) => "SELECT; COMMIT",
+            Self::Sqlite(_) => db.script("COMMIT").await,
+            Self::Postgres(_) => match told() {
+                Some(told) => db.script(AssertSqlSafe(format!("NOTIFY {CHANNEL}, '{told}'; COMMIT"))).await,
+                None => db.script("SELECT; COMMIT").await,
+            },
         }
+    }
+
+    /// Hears what other nodes' commits tell, until the connection ends.
+    pub async fn listen(&self, signals: &Signals) -> Result<()> {
+        let Self::Postgres(options) = self else { return std::future::pending().await };
+        let pool = PoolOptions::new().max_connections(1).acquire_timeout(PATIENCE).connect_lazy_with(*options.clone());
+        let mut listener = PgListener::connect_with(&pool).await?;
+        listener.listen(CHANNEL).await?;
+        // A connection that a firewall has dropped would otherwise be listened to for ever.
+        while let Ok(heard) = tokio::time::timeout(12 * PATIENCE, listener.try_recv()).await {
+            heard?.into_iter().for_each(|notification| signals.hear(notification.payload()));
+        }
+        Ok(())
     }
 
     /// Conditions that a connection cannot set for itself, each with what it would mean.

@@ -9,12 +9,15 @@
 //! constant, is spliced in.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use serde::Serialize;
 use sqlx::error::BoxDynError;
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{Arguments, AssertSqlSafe, Connection, Database, Decode, Encode, FromRow, Pool, Postgres, Sqlite, Type};
+use sqlx::{
+    Arguments, AssertSqlSafe, Connection, Database, Decode, Encode, FromRow, Pool, Postgres, SqlSafeStr, Sqlite, Type,
+};
 use tokio::sync::Mutex;
 
 use crate::error::{Error, Result};
@@ -58,14 +61,21 @@ macro_rules! with_executor {
     };
 }
 
+/// A server that has gone without closing its connections would otherwise be waited for until TCP gives up.
+async fn in_time<T>(source: &Source<Postgres>, run: impl Future<Output = Result<T>>) -> Result<T> {
+    let patience = Duration::from_secs(if matches!(source, Source::Pool(_)) { 120 } else { 20 });
+    tokio::time::timeout(patience, run).await.map_err(|_| Error::Database("it does not answer".into()))?
+}
+
 impl Db {
     /// Runs statements that have no parameters and whose rows nobody reads.
-    pub(super) async fn script(&self, text: &'static str) -> Result<()> {
+    pub(super) async fn script(&self, text: impl SqlSafeStr) -> Result<()> {
         match &self.0 {
             // Prepared, since SQLite would otherwise parse every BEGIN and COMMIT anew.
             Backend::Sqlite(source) => with_executor!(source, |on| sqlx::query(text).execute(on).await.map(drop)?),
             Backend::Postgres(source) => {
-                with_executor!(source, |on| sqlx::raw_sql(text).execute(on).await.map(drop)?)
+                let run = async { with_executor!(source, |on| Ok(sqlx::raw_sql(text).execute(on).await?)) };
+                in_time(source, run).await?;
             }
         }
         Ok(())
@@ -249,7 +259,9 @@ macro_rules! dispatch {
         let $text = AssertSqlSafe($statement.text);
         match $statement.params.bound {
             Bound::Sqlite(source, $arguments) => with_executor!(source, |$on| $run),
-            Bound::Postgres(source, $arguments) => with_executor!(source, |$on| $run),
+            Bound::Postgres(source, $arguments) => {
+                in_time(source, async { Ok(with_executor!(source, |$on| $run)) }).await?
+            }
         }
     }};
 }

@@ -10,6 +10,7 @@
 use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -23,6 +24,8 @@ use crate::error::{Error, Result};
 /// A group takes no more callers once its first has waited this long.
 const GROUP_TIME: Duration = Duration::from_millis(5);
 
+/// How long a caller waits for its turn before it is told that the database is away.
+const PATIENCE: Duration = Duration::from_secs(10);
 const PLAN_LIFE: Duration = Duration::from_millis(250);
 
 /// A turn to write. Dropping it undoes what it wrote.
@@ -66,20 +69,28 @@ type Caller = oneshot::Sender<Result<Tx>>;
 pub struct Writer {
     callers: Mutex<Option<mpsc::UnboundedSender<Caller>>>,
     task: Mutex<Option<tokio::task::JoinHandle<()>>>,
+    failed: Arc<AtomicBool>,
 }
 
 impl Writer {
     pub fn start(location: Location, connection: Db, signals: Arc<Signals>) -> Self {
         let (callers, waiting) = mpsc::unbounded_channel();
+        let (connection, failed) = (Some(Arc::new(connection)), Arc::<AtomicBool>::default());
         let lender =
-            Lender { location, connection: Some(Arc::new(connection)), waiting, signals, planned_at: Instant::now() };
-        Self { callers: Mutex::new(Some(callers)), task: Mutex::new(Some(tokio::spawn(lender.run()))) }
+            Lender { location, connection, waiting, signals, planned_at: Instant::now(), failed: failed.clone() };
+        Self { callers: Mutex::new(Some(callers)), task: Mutex::new(Some(tokio::spawn(lender.run()))), failed }
+    }
+
+    /// Whether the last commit failed, or nobody has had a turn for long.
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
     }
 
     pub async fn begin(&self) -> Result<Tx> {
         let (caller, turn) = oneshot::channel();
         self.callers.lock().as_ref().and_then(|callers| callers.send(caller).ok()).ok_or_else(closed)?;
-        turn.await.map_err(|_| closed())?
+        let turn = tokio::time::timeout(PATIENCE, turn).await.map_err(|_| Error::Database("it does not answer".into()));
+        turn.inspect_err(|_| self.failed.store(true, Ordering::Relaxed))?.map_err(|_| closed())?
     }
 
     pub async fn close(&self) {
@@ -102,6 +113,7 @@ struct Lender {
     waiting: mpsc::UnboundedReceiver<Caller>,
     signals: Arc<Signals>,
     planned_at: Instant,
+    failed: Arc<AtomicBool>,
 }
 
 impl Lender {
@@ -165,7 +177,10 @@ impl Lender {
                 None => db.script("ROLLBACK TO turn").await?,
             }
         }
-        db.script(self.location.commit()).await
+        let told = || self.signals.told(group.iter().flat_map(|commit| &commit.signals));
+        let committed = self.location.commit(db, told).await;
+        self.failed.store(committed.is_err(), Ordering::Relaxed);
+        committed
     }
 }
 

@@ -157,14 +157,31 @@ pub async fn replay(by: &Manager, webhook: WebhookId, Replay { call_id }: Replay
 
 /// The job that deletes the calls of a webhook that is gone.
 pub async fn drop_all(app: &App, webhook: WebhookId) -> Result<()> {
+    drop_where(app, "webhook_id = ?", webhook.0).await
+}
+
+pub async fn drop_finished(app: &App, before: Timestamp) -> Result<()> {
+    drop_where(
+        app,
+        "id < ? AND status <> 'pending'",
+        app.store.first_id_since("webhook_calls", "created_at", before).await?,
+    )
+    .await
+}
+
+async fn drop_where(app: &App, condition: &'static str, value: i64) -> Result<()> {
     loop {
-        let tx = app.store.write().await?;
-        let ids = sql!(tx, "SELECT id FROM webhook_calls WHERE webhook_id = {webhook} LIMIT {CHUNK}", webhook, CHUNK)
-            .column()
-            .await?;
+        let ids = sql!(
+            app.store,
+            "SELECT id FROM webhook_calls WHERE {condition} LIMIT {CHUNK}",
+            condition = When(condition, Some(value)),
+            CHUNK
+        );
+        let ids = ids.column().await?;
         if ids.is_empty() {
             return Ok(());
         }
+        let tx = app.store.write().await?;
         delete(&tx, &ids).await?;
         tx.commit().await?;
     }

@@ -107,6 +107,8 @@ impl Endpoint {
         let at = app.now();
         let (status, reply, rest) =
             self.post(app, &payload).await.unwrap_or_else(|error| (None, cause_of(error), Some(USUAL_REST)));
+        let result = if status.is_some_and(|status| status.is_success()) { "delivered" } else { "failed" };
+        app.meters.webhook_calls.get_or_create(&[("result", result.into())]).inc();
         Made { id: payload.id, failures, at, took: app.now().since(at), status, reply: one_line(&reply).into(), rest }
     }
 

@@ -14,9 +14,10 @@ use std::time::{Duration, Instant};
 
 pub use api::{Answer, Api};
 pub use copy::Copy;
+pub use database::is_on_postgres;
 pub use dns::Dns;
 pub use poster::{Poster, Told};
-pub use process::{Installation, Output};
+pub use process::{Installation, Output, Running};
 pub use relay::{Act, At, Relay, Setup, Tls};
 pub use serde_json::{Value, json};
 pub use web::{Play, Web};
@@ -39,6 +40,11 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
 
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
+}
+
+/// How often a seeded test runs: `usual` times, multiplied by `FUZZ` if that is set.
+pub fn rounds(usual: u64) -> u64 {
+    usual * std::env::var("FUZZ").map_or(1, |factor| factor.parse().unwrap())
 }
 
 pub fn seconds(count: u64) -> Duration {

@@ -10,7 +10,7 @@ const SECRET: &str = "confidential";
 /// What a key with the scope `send` may call. Every other route must refuse it.
 const FOR_SEND_KEYS: [&str; 3] = ["POST /messages", "POST /events", " /messages/{external_id}"];
 /// What only an operator may call.
-const FOR_OPERATORS: [&str; 3] = [" /organisations", " /hosts", " /pools"];
+const FOR_OPERATORS: [&str; 4] = [" /organisations", " /hosts", " /pools", " /sending"];
 
 /// The path of one thing of each kind, by the start of the routes that take its id.
 async fn possessions(world: &World) -> Vec<(&'static str, String)> {

@@ -52,7 +52,7 @@ impl Inbox {
         let inbox =
             Self { smtp: smtp.local_addr()?, web: web.local_addr()?, dns: dns.local_addr()?, tray: tray.clone() };
         tokio::spawn(deny_names(dns));
-        let options = Options { name: "inbox.localhost".into(), tls: None, max_bytes: 50 << 20, max_recipients: 100 };
+        let options = Options::new("inbox.localhost", 50 << 20, 100);
         tokio::spawn(smtp_in::serve(smtp, options, tray.clone(), CancellationToken::new()));
         let pages = Router::new()
             .route("/", get(list))

@@ -34,7 +34,7 @@ async fn upload(By(by): By<Editor>, Path(id): Path<NewsletterId>, request: Reque
         return Err(import::too_large());
     }
     let dry_run = ImportOptions { dry_run: Some(true), ..ImportOptions::default() };
-    let import = import::upload(&by, id, dry_run, extract::chunks(request.into_body())).await?;
+    let import = import::upload(&by, id, dry_run, extract::chunks(request)).await?;
     Ok(Json(json!({"url": format!("/admin/imports/{}", import.id)})))
 }
 

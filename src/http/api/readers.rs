@@ -74,7 +74,7 @@ async fn start_import(
     if extract::declared_length(request.headers()) > import::MAX_BYTES {
         return Err(import::too_large());
     }
-    accepted(import::upload(&by, id, options, extract::chunks(request.into_body())).await)
+    accepted(import::upload(&by, id, options, extract::chunks(request)).await)
 }
 
 /// Follow an import

@@ -2,9 +2,14 @@
 -- is the same in lower case, and says who the person is. `migrations.rs` explains ID, INTEGER_KEY, BYTES and
 -- CLUSTERED.
 
--- One row: the fingerprint of the secret key that this database was made with.
+-- One row.
 CREATE TABLE installation (
-    key_fingerprint TEXT NOT NULL
+    key_fingerprint TEXT NOT NULL,              -- of the secret key that this database was made with
+    paused TEXT,                                -- why nothing may be sent
+    retired BOOLEAN NOT NULL DEFAULT FALSE,     -- it has been copied to another database
+    health_checks BIGINT NOT NULL DEFAULT 0,    -- something to write, to see whether that works
+    backup_taken_at BIGINT,                     -- this and the next: only in a backup
+    backup_key TEXT
 );
 
 -- The running processes. Leases, claims and jobs name their holder, and are void once its row is gone.
@@ -12,6 +17,15 @@ CREATE TABLE nodes (
     id ID,
     heartbeat_at BIGINT NOT NULL
 );
+
+-- The connections that each node may have open, to an account or to a host that has a cap.
+CREATE TABLE connection_shares (
+    node_id BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    reserved BIGINT NOT NULL,
+    has_mail BOOLEAN NOT NULL,
+    PRIMARY KEY (node_id, name)
+) CLUSTERED;
 
 CREATE TABLE jobs (
     kind TEXT NOT NULL,
@@ -171,6 +185,7 @@ CREATE TABLE soft_bounces (
     sent_at BIGINT NOT NULL,
     PRIMARY KEY (email_key, organisation_id, delivery_id)
 ) CLUSTERED;
+CREATE INDEX soft_bounces_by_age ON soft_bounces (sent_at);
 
 -- The queue. Deliveries and attempts have no foreign keys: they are the bulk of all writes, and
 -- only the queue makes them.
@@ -186,7 +201,8 @@ CREATE TABLE lanes (
     first_id BIGINT,                            -- an issue's batches are runs of ids, counted from here
     batch_size BIGINT,
     openings BIGINT NOT NULL DEFAULT 0,
-    fault TEXT                                  -- why the queue itself closed it
+    fault TEXT,                                 -- why the queue itself closed it
+    final_report TEXT                           -- JSON: all that is left once its deliveries are pruned
 );
 CREATE INDEX lanes_of_organisation ON lanes (organisation_id);
 CREATE INDEX lanes_open ON lanes (organisation_id, kind, priority) WHERE open;
@@ -220,6 +236,12 @@ CREATE UNIQUE INDEX deliveries_one_per_reader ON deliveries (lane_id, subscriber
     WHERE subscriber_id IS NOT NULL;
 CREATE INDEX deliveries_to_address ON deliveries (email_key, message_id) WHERE message_id IS NOT NULL;
 CREATE INDEX deliveries_of_message ON deliveries (message_id) WHERE message_id IS NOT NULL;
+
+-- Deliveries that a restore holds back, with the times that they had.
+CREATE TABLE held (
+    delivery_id INTEGER_KEY,
+    due_at BIGINT
+);
 
 CREATE TABLE attempts (
     delivery_id BIGINT NOT NULL,
@@ -272,6 +294,14 @@ CREATE TABLE message_links (
     PRIMARY KEY (message_id, number)
 );
 
+-- What the unsubscribe link of a marketing message needs, once the message has been pruned.
+CREATE TABLE former_recipients (
+    id INTEGER_KEY,                             -- of the delivery
+    organisation_id BIGINT NOT NULL,
+    subscriber_id BIGINT,
+    email TEXT                                  -- unless she is a subscriber
+);
+
 CREATE TABLE idempotency_keys (
     organisation_id BIGINT NOT NULL,
     key TEXT NOT NULL,
@@ -280,6 +310,7 @@ CREATE TABLE idempotency_keys (
     created_at BIGINT NOT NULL,
     PRIMARY KEY (organisation_id, key)
 );
+CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created_at);
 
 -- Each row is one version.
 CREATE TABLE templates (
@@ -375,6 +406,7 @@ CREATE TABLE signups (
     at BIGINT NOT NULL
 );
 CREATE INDEX signups_of_subscriber ON signups (subscriber_id, at);
+CREATE INDEX signups_by_age ON signups (at);
 CREATE INDEX signups_of_client ON signups (client, at);
 
 CREATE TABLE erasures (

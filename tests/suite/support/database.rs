@@ -1,6 +1,7 @@
 //! An empty data folder and database for one test.
 
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
 
 pub struct Database {
     pub folder: tempfile::TempDir,
@@ -13,7 +14,15 @@ async fn run(server: &str, statement: String) {
     sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await.unwrap();
 }
 
+pub fn is_on_postgres() -> bool {
+    std::env::var_os("TEST_POSTGRES_URL").is_some()
+}
+
 impl Database {
+    pub fn sqlite() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), postgres: None }
+    }
+
     pub async fn new() -> Self {
         let postgres = std::env::var("TEST_POSTGRES_URL")
             .ok()
@@ -33,11 +42,20 @@ impl Database {
         settings
     }
 
-    fn url(&self) -> Option<url::Url> {
+    pub fn url(&self) -> Option<url::Url> {
         let (server, name) = self.postgres.as_ref()?;
         let mut url = url::Url::parse(server).unwrap();
         url.set_path(name);
         Some(url)
+    }
+
+    pub async fn count_rows(&self, table: &str) -> i64 {
+        let count = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
+        let Some(url) = self.url() else {
+            let file = SqliteConnectOptions::new().filename(self.folder.path().join("postrider.db"));
+            return sqlx::query_scalar(count).fetch_one(&mut file.connect().await.unwrap()).await.unwrap();
+        };
+        sqlx::query_scalar(count).fetch_one(&mut PgConnection::connect(url.as_str()).await.unwrap()).await.unwrap()
     }
 
     pub async fn dump(&self) -> String {

@@ -11,7 +11,7 @@ use super::{Api, OWNER, Value, text};
 
 pub struct Installation {
     database: Database,
-    key: String,
+    pub key: String,
 }
 
 pub struct Running {
@@ -28,17 +28,34 @@ pub struct Output {
 impl Installation {
     /// A folder with a `postrider.toml` that has these settings, and nothing else yet.
     pub async fn empty(settings: &str) -> Self {
-        let installation = Self { database: Database::new().await, key: String::new() };
+        Self::on(Database::new().await, settings)
+    }
+
+    /// An empty one that has SQLite, whichever database the other tests use.
+    pub fn on_sqlite() -> Self {
+        Self::on(Database::sqlite(), "")
+    }
+
+    fn on(database: Database, settings: &str) -> Self {
+        let installation = Self { database, key: String::new() };
         installation.write("postrider.toml", installation.database.settings() + settings);
         installation
     }
 
     pub async fn new(settings: &str) -> Self {
         let mut installation = Self::empty(settings).await;
-        let output = installation.run(&["init", "--email", OWNER, "--json"]).await;
-        assert!(output.success, "{}", output.stderr);
-        installation.key = text(&serde_json::from_str::<Value>(&output.stdout).unwrap()["api_key"]).into();
+        installation.init().await;
         installation
+    }
+
+    pub async fn init(&mut self) {
+        let output = self.run(&["init", "--email", OWNER, "--json"]).await;
+        assert!(output.success, "{}", output.stderr);
+        self.key = text(&serde_json::from_str::<Value>(&output.stdout).unwrap()["api_key"]).into();
+    }
+
+    pub fn database_url(&self) -> Option<String> {
+        self.database.url().map(String::from)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use encodify::base64::STANDARD;
 use parking_lot::Mutex;
@@ -29,7 +29,7 @@ pub enum At {
 
 pub enum Act {
     Usual,
-    /// A 421 also closes the connection.
+    /// A 421 also closes the connection. At the dot, the mail is kept if this is a 250.
     Reply(String),
     /// At the dot, the mail is kept all the same.
     HangUp,
@@ -37,6 +37,8 @@ pub enum Act {
     Hold,
     /// The usual, and then the end of the connection.
     ThenClose,
+    /// The usual, after this long.
+    Wait(Duration),
 }
 
 impl From<&str> for Act {
@@ -75,6 +77,9 @@ pub struct Record {
     pub open: usize,
     pub most_open: usize,
     pub held: usize,
+    waiting: usize,
+    /// The most conversations that were in an [`Act::Wait`] at once.
+    pub most_waiting: usize,
     /// Dots that had the next MAIL behind them in the same packet.
     pub dots_with_next: usize,
     script: Option<Script>,
@@ -230,7 +235,7 @@ impl State {
             let mut record = self.record.lock();
             record.steps.push((at, about.into()));
             let act = record.script.as_mut().map_or(Act::Usual, |script| script(at, about));
-            record.copies.extend(copy.filter(|_| !matches!(act, Act::Reply(_))));
+            record.copies.extend(copy.filter(|_| !matches!(&act, Act::Reply(reply) if !reply.starts_with("250"))));
             record.held += usize::from(matches!(act, Act::Hold));
             act
         };
@@ -238,6 +243,10 @@ impl State {
             Act::HangUp => return Err(io::ErrorKind::ConnectionAborted.into()),
             Act::Reply(reply) => reply,
             Act::Hold => self.releases.acquire().await.map(|permit| permit.forget()).map(|()| usual).unwrap(),
+            Act::Wait(time) => {
+                self.wait(*time).await;
+                usual
+            }
             Act::Usual | Act::ThenClose => usual,
         };
         say(stream, reply).await?;
@@ -245,6 +254,16 @@ impl State {
             return Err(io::ErrorKind::ConnectionAborted.into());
         }
         Ok(!matches!(act, Act::Reply(_)))
+    }
+
+    async fn wait(&self, time: Duration) {
+        {
+            let mut record = self.record.lock();
+            record.waiting += 1;
+            record.most_waiting = record.most_waiting.max(record.waiting);
+        }
+        tokio::time::sleep(time).await;
+        self.record.lock().waiting -= 1;
     }
 
     async fn converse(&self, socket: TcpStream) -> io::Result<()> {

@@ -21,7 +21,7 @@ pub struct World {
     pub account: String,
     server: Option<Server>,
     pub settings: Settings,
-    _database: Database,
+    database: Database,
 }
 
 impl World {
@@ -51,7 +51,7 @@ impl World {
         let settings = server.app.settings.clone();
         let founded = organisations::found(&server.app, "Test".to_string().try_into().unwrap(), OWNER.parse().unwrap());
         let api = Api::new(format!("http://{}", settings.listen), founded.await.unwrap().api_key);
-        Self { api, relay, dns, clock, account: String::new(), server: Some(server), settings, _database: database }
+        Self { api, relay, dns, clock, account: String::new(), server: Some(server), settings, database }
     }
 
     pub async fn stop(&mut self) {
@@ -66,6 +66,10 @@ impl World {
     /// What the server would print on starting.
     pub async fn first_step(&self) -> Option<String> {
         postrider::first_step(&self.server.as_ref().unwrap().app).await.unwrap()
+    }
+
+    pub async fn count_rows(&self, table: &str) -> i64 {
+        self.database.count_rows(table).await
     }
 
     pub fn skip(&self, time: Duration) {

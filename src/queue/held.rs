@@ -1,0 +1,64 @@
+//! Deliveries of `at_most_once` messages that wait for a person, because they may have gone already.
+//!
+//! They wait as any does that has no next attempt. Their own times are kept beside them.
+
+use super::rows::CHUNK;
+use crate::clock::Timestamp;
+use crate::error::Result;
+use crate::ids::{DeliveryId, MessageId};
+use crate::store::{Fragment, Rows, Signal, Tx, sql};
+
+/// Whether a delivery is as [`hold_all`] left it. One that has been rescheduled or cancelled is not.
+const IS_HELD: Fragment = Fragment("status = 'waiting-for-next-attempt' AND deliveries.due_at IS NULL");
+
+/// Holds every one that is waiting, and says how many that makes.
+pub async fn hold_all(tx: &Tx, note: &str) -> Result<u64> {
+    sql!(
+        tx,
+        "INSERT INTO held SELECT d.id, d.due_at FROM lanes l CROSS JOIN deliveries d
+         WHERE l.kind <> 'issue' AND d.lane_id = l.id AND d.status IN ('in-queue', 'waiting-for-next-attempt') AND NOT d.repeatable
+         ON CONFLICT DO NOTHING"
+    )
+    .run()
+    .await?;
+    sql!(
+        tx,
+        "UPDATE deliveries SET status = 'waiting-for-next-attempt', holder = NULL, due_at = NULL, note = {note}
+         WHERE id IN (SELECT delivery_id FROM held) AND status IN ('in-queue', 'waiting-for-next-attempt')",
+        note,
+    )
+    .run()
+    .await
+}
+
+/// Lets a chunk of them go, or else cancels it, and says whether there was one.
+pub async fn end(tx: &Tx, send: bool, now: Timestamp) -> Result<bool> {
+    let chunk = sql!(
+        tx,
+        "DELETE FROM held WHERE delivery_id IN (SELECT delivery_id FROM held LIMIT {CHUNK}) RETURNING *",
+        CHUNK
+    );
+    let chunk: Vec<(DeliveryId, Option<Timestamp>)> = chunk.all().await?;
+    let rows = chunk.iter().map(|(id, due_at)| (id, send.then(|| due_at.unwrap_or(now).micros())));
+    sql!(
+        tx,
+        "UPDATE deliveries SET due_at = r.at, note = NULL, changed_at = {now},
+                status = CASE WHEN r.at IS NULL THEN 'cancelled' ELSE status END
+         FROM {rows} AS r WHERE deliveries.id = r.id AND {IS_HELD}",
+        now,
+        rows = Rows::new("id BIGINT, at BIGINT", rows),
+        IS_HELD,
+    )
+    .run()
+    .await?;
+    tx.signal(Signal::Due);
+    Ok(!chunk.is_empty())
+}
+
+/// For a message that a person has decided on by itself.
+pub(super) async fn forget(tx: &Tx, message: MessageId) -> Result<()> {
+    sql!(tx, "DELETE FROM held WHERE delivery_id IN (SELECT id FROM deliveries WHERE message_id = {message})", message)
+        .run()
+        .await
+        .map(drop)
+}
