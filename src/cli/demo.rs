@@ -67,7 +67,10 @@ impl Demo {
         Story { client, clock: &app.clock, inbox, readers: self.readers }.play().await?;
 
         println!("\nA new issue is being sent now. The first link signs you in to watch it.\n");
-        println!("  Admin    {}", invitations::demo_link(app, &owner).await?);
+        let password = crate::secrets::token::<10>()?;
+        let link =
+            invitations::demo_link(app, &owner, password.clone().try_into().map_err(anyhow::Error::msg)?).await?;
+        println!("  Admin    {link}\n           or sign in as {OWNER} with the password {password}");
         println!("  Inbox    http://{}", inbox.web);
         println!("  Sign-up  {url}/n/demo");
         println!("  API      {url}/api/docs/");

@@ -73,10 +73,11 @@ async fn join(tx: &Tx, ticket: &Ticket, person: PersonId) -> Result<()> {
     if joined.run().await? > 0 { Ok(()) } else { Err(Error::NotFound("link")) }
 }
 
-/// Makes a person of the demo's owner, with no password, and returns the link that signs them in.
-pub async fn demo_link(app: &App, owner: &Address) -> Result<String> {
+/// Makes a person of the demo's owner, and returns a link that signs them in without the password.
+pub async fn demo_link(app: &App, owner: &Address, password: Password) -> Result<String> {
+    let hash = password.hash().await?;
     let tx = app.store.write().await?;
-    let person = people::insert(&tx, owner, String::new(), app.now()).await?;
+    let person = people::insert(&tx, owner, hash, app.now()).await?;
     sql!(tx, "UPDATE members SET person_id = {person} WHERE email_key = {key}", person, key = owner.key())
         .run()
         .await?;

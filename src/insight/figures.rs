@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::recount::{Counted, recounted};
+use super::recount::{Counted, Effort, recounted};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{IssueId, LaneId, NewsletterId};
@@ -22,7 +22,7 @@ const SAMPLE: i64 = 1000;
 
 pub async fn readers(by: &Viewer, id: NewsletterId, filter: Filter) -> Result<Counted<i64>> {
     let key = format!("readers of {id} with {}", serde_json::json!(filter));
-    recounted(by, key, move |by| async move { segments::count(&by, id, &filter).await }).await
+    recounted(by, Effort::Short, key, move |by| async move { segments::count(&by, id, &filter).await }).await
 }
 
 pub async fn active_readers(by: &Viewer, id: NewsletterId) -> Result<Counted<i64>> {
@@ -37,7 +37,9 @@ fn key(what: &str, issue: &Issue) -> String {
 pub async fn report(by: &Viewer, issue: &Issue) -> Result<Counted<Report>> {
     let id = issue.id;
     match issue.started_at {
-        Some(_) => recounted(by, key("report", issue), move |by| async move { report::get(&by, id).await }).await,
+        Some(_) => {
+            recounted(by, Effort::Long, key("report", issue), move |by| async move { report::get(&by, id).await }).await
+        }
         None => Ok(Counted::NOTHING),
     }
 }
@@ -55,7 +57,7 @@ pub struct Progress {
 
 pub async fn progress(by: &Viewer, issue: &Issue) -> Result<Counted<Progress>> {
     let id = issue.id;
-    recounted(by, key("progress", issue), move |by| async move {
+    recounted(by, Effort::Short, key("progress", issue), move |by| async move {
         let frozen = sql!(by.store, "SELECT lane_id, resumed_at FROM issues WHERE id = {id} AND frozen", id);
         let Some((lane, since)) = frozen.optional::<(LaneId, Timestamp)>().await? else {
             return Ok(Progress::default());

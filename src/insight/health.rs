@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::overview::{Depth, depths};
-use super::recount::{Counted, recounted};
+use super::recount::{Counted, Effort, recounted};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{AccountId, OrganisationId};
@@ -56,8 +56,10 @@ pub struct Health {
 }
 
 pub async fn across(by: &Operator) -> Result<Counted<Health>> {
-    recounted(by, "health".into(), |by| async move { count(&by.store, by.now() - Duration::from_hours(24)).await })
-        .await
+    recounted(by, Effort::Long, "health".into(), |by| async move {
+        count(&by.store, by.now() - Duration::from_hours(24)).await
+    })
+    .await
 }
 
 /// An account, and this node's connections to it.

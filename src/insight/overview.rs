@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::recount::{Counted, recounted};
+use super::recount::{Counted, Effort, recounted};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::feedback::unmatched;
@@ -107,7 +107,7 @@ pub enum Concern {
 }
 
 pub async fn concerns(by: &Viewer) -> Result<Counted<Vec<Concern>>> {
-    recounted(by, "concerns".into(), |by| async move {
+    recounted(by, Effort::Short, "concerns".into(), |by| async move {
         let mut all = troubled_accounts(&by).await?;
         all.extend(troubled_issues(&by).await?);
         all.extend(failed_messages(&by).await?);
@@ -223,12 +223,12 @@ async fn own_depth(by: &Viewer) -> Result<Depth> {
 }
 
 pub async fn depth(by: &Viewer) -> Result<Counted<Depth>> {
-    recounted(by, "depth".into(), |by| async move { own_depth(&by).await }).await
+    recounted(by, Effort::Short, "depth".into(), |by| async move { own_depth(&by).await }).await
 }
 
 /// The figures of the last `count` steps of time, of which the last is not over yet.
 pub async fn trend(by: &Viewer, count: u32, step: Duration) -> Result<Counted<Trend>> {
-    recounted(by, format!("trend of {count} by {step:?}"), move |by| async move {
+    recounted(by, Effort::Long, format!("trend of {count} by {step:?}"), move |by| async move {
         let now = by.now();
         let since =
             now - Duration::from_micros(now.micros().unsigned_abs() % step.as_micros() as u64) - step * (count - 1);

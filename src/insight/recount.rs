@@ -2,7 +2,8 @@
 //!
 //! Every figure is counted from rows, by the function that the API uses. One that is quick is counted
 //! for each page. For one that is slow the page gets the last count, with its time, while a single
-//! recount runs behind it. Counts take turns, so they leave some of the database's readers to the queue.
+//! recount runs behind it. Counts take turns, so that they leave some of the database's readers to the
+//! queue, and long ones have a line of their own, so that a search never waits behind a report.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -22,7 +23,9 @@ use crate::tenancy::{Level, Right, Tenant, Viewer};
 const PATIENCE: Duration = Duration::from_millis(40);
 /// A count that took longer than this is not waited for the next time, and rests between runs.
 const SLOW: Duration = Duration::from_millis(100);
-/// It rests this many times as long as it took.
+/// One that took longer than this joins the line of the long.
+const LONG: Duration = Duration::from_millis(1500);
+/// A slow count rests this many times as long as it took.
 const REST: u32 = 5;
 /// A count that is younger than this is shown without its time.
 const RECENT: Duration = Duration::from_secs(5);
@@ -56,20 +59,40 @@ struct Slot {
     counting: Arc<tokio::sync::Mutex<()>>,
 }
 
+/// How long a count is taken to be until it has been timed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    /// At worst it reads one list through.
+    Short,
+    /// It reads whole sends, or waits for the network.
+    Long,
+}
+
 struct Counts {
     slots: Mutex<HashMap<(OrganisationId, String), Arc<Slot>>>,
-    changed: Mutex<HashMap<OrganisationId, Instant>>,
-    /// For counts that are known to be slow, and for the rest.
-    turns: [Semaphore; 2],
+    askers: Mutex<HashMap<OrganisationId, Arc<Asker>>>,
+    /// For each [`Effort`].
+    lines: [Semaphore; 2],
+}
+
+#[derive(Default)]
+struct Asker {
+    changed: Mutex<Option<Instant>>,
+    /// An organisation has one long count at a time, so that it cannot keep others from theirs.
+    long_count: tokio::sync::Mutex<()>,
 }
 
 impl Default for Counts {
     fn default() -> Self {
-        Self { slots: Mutex::default(), changed: Mutex::default(), turns: [Semaphore::new(1), Semaphore::new(2)] }
+        Self { slots: Mutex::default(), askers: Mutex::default(), lines: [Semaphore::new(2), Semaphore::new(2)] }
     }
 }
 
 impl Counts {
+    fn asker(&self, organisation: OrganisationId) -> Arc<Asker> {
+        self.askers.lock().entry(organisation).or_default().clone()
+    }
+
     /// When there is no more room, the half that was quickest to count is forgotten.
     fn slot(&self, key: (OrganisationId, String)) -> Arc<Slot> {
         let mut slots = self.slots.lock();
@@ -85,29 +108,36 @@ impl Counts {
 
 /// Says that a person has changed something, and will expect to see that in the figures.
 pub fn note_change(app: &App, organisation: OrganisationId) {
-    app.part::<Counts>().changed.lock().insert(organisation, Instant::now());
+    *app.part::<Counts>().asker(organisation).changed.lock() = Some(Instant::now());
 }
 
 /// The result of `count`, now or lately. The `key` has to name all that it depends on but who
 /// asks: owners and operators, who may see more, have counts of their own.
-pub async fn recounted<T, F>(by: &Viewer, key: String, count: impl FnOnce(Viewer) -> F) -> Result<Counted<T>>
+pub async fn recounted<T, F>(
+    by: &Viewer,
+    effort: Effort,
+    key: String,
+    count: impl FnOnce(Viewer) -> F,
+) -> Result<Counted<T>>
 where
     T: Send + Sync + 'static,
     F: Future<Output = Result<T>> + Send + 'static,
 {
     let (counts, asked) = (by.part::<Counts>(), Instant::now());
-    let (slot, changed) = (
-        counts.slot((by.organisation, format!("{:?} {key}", by.level.max(Level::Edit)))),
-        counts.changed.lock().get(&by.organisation).copied(),
-    );
+    let slot = counts.slot((by.organisation, format!("{:?} {key}", by.level.max(Level::Edit))));
+    let asker = counts.asker(by.organisation);
+    let changed = *asker.changed.lock();
     let is_outdated = |count: &Count| Some(count.began) < changed;
-    let slow = slot.last.lock().clone().filter(|count| count.took > SLOW);
+    let before = slot.last.lock().clone();
+    let effort = before.as_ref().map_or(effort, |count| if count.took > LONG { Effort::Long } else { Effort::Short });
+    let slow = before.filter(|count| count.took > SLOW);
     let is_due =
         slow.as_ref().is_none_or(|count| is_outdated(count) || count.began.elapsed() > count.took * (REST + 1));
     if is_due && let Ok(counting) = slot.counting.clone().try_lock_owned() {
-        let (slot, work, line) = (slot.clone(), count(Viewer::of(Tenant::clone(by))?), usize::from(slow.is_none()));
+        let (slot, work) = (slot.clone(), count(Viewer::of(Tenant::clone(by))?));
         tokio::spawn(async move {
-            let (_counting, _turn, began) = (counting, counts.turns[line].acquire().await, Instant::now());
+            let _own_turn = if effort == Effort::Long { Some(asker.long_count.lock().await) } else { None };
+            let (_counting, _turn, began) = (counting, counts.lines[effort as usize].acquire().await, Instant::now());
             match work.await {
                 Ok(value) => *slot.last.lock() = Some(Count { value: Arc::new(value), began, took: began.elapsed() }),
                 Err(error) => *slot.failure.lock() = Some(error),

@@ -5,16 +5,19 @@
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
+use super::Publication;
 use super::issues::drafts::Typed;
 use super::issues::{self, IssueRow};
 use super::reader::Reader;
-use super::{Publication, subscribers};
+use super::subscribers::many::{self, SubscriberFilter};
+use super::subscribers::{self, Subscriber, SubscriberStatus};
 use crate::error::{Error, Result};
 use crate::ids::{IssueId, SubscriberId};
 use crate::mail::template::Texts;
-use crate::mail::{self, Mailbox};
+use crate::mail::{self, Address, Mailbox};
 use crate::messages::intake::{self, Receipt};
 use crate::messages::{Mailboxes, MessageFields, Source};
+use crate::page::Paging;
 use crate::tenancy::{Editor, Right, Sender, Tenant, Viewer};
 use crate::text::{one_line, shortened};
 
@@ -31,6 +34,19 @@ pub struct TestSend {
     pub to: Mailboxes,
     /// Whose merge fields to fill in; the defaults unless given.
     pub subscriber_id: Option<SubscriberId>,
+}
+
+/// The reader with this address, or without one the first who is active, to stand in for them all.
+pub async fn stand_in(by: &Viewer, id: IssueId, email: Option<Address>) -> Result<Option<Subscriber>> {
+    let newsletter = IssueRow::load(by, &by.store, id).await?.newsletter_id;
+    let is_named = email.is_some();
+    // Only the list's start is looked at, since it may hold no active reader at all.
+    let readers =
+        many::list(by, newsletter, SubscriberFilter { email, ..Default::default() }, &Paging::new(20, None)).await?;
+    match readers.data.into_iter().find(|reader| is_named || reader.status == SubscriberStatus::Active) {
+        None if is_named => Err(Error::invalid("as", "nobody on this list has that address")),
+        found => Ok(found),
+    }
 }
 
 pub async fn preview(by: &Viewer, id: IssueId, reader: AsReader) -> Result<Texts> {

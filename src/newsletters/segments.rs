@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 pub use filter::{Audience, Filter};
 
 use super::Newsletter;
+use super::subscribers::SHOWN;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{NewsletterId, SegmentId};
@@ -61,7 +62,8 @@ pub async fn count(by: &Viewer, newsletter: NewsletterId, filter: &Filter) -> Re
     filter.checked()?;
     sql!(
         by.store,
-        "SELECT COUNT(*) FROM subscribers d WHERE d.newsletter_id = {newsletter} AND d.status = 'active' AND {audience}",
+        "SELECT COUNT(*) FROM {SHOWN} WHERE d.newsletter_id = {newsletter} AND d.status = 'active' AND {audience}",
+        SHOWN,
         newsletter,
         audience = &Audience { include: vec![filter.clone()], exclude: Vec::new(), now: by.now() },
     )

@@ -108,7 +108,7 @@ impl TryFrom<String> for StoredFields {
 
 /// Subscribers as callers see them. One whose address has bounced is `undeliverable` on every list
 /// for as long as that suppression stands.
-const SHOWN: Fragment = Fragment(
+pub(super) const SHOWN: Fragment = Fragment(
     "(SELECT s.id, s.newsletter_id, n.organisation_id, s.email, s.email_key, s.name, s.fields, s.tags, s.locale, s.created_at,
              CASE WHEN s.status = 'active' AND EXISTS (
                  SELECT 1 FROM suppressions x WHERE x.email_key = s.email_key AND x.reason IN ('hard_bounce', 'soft_bounces')

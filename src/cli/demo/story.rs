@@ -70,6 +70,8 @@ impl Story<'_> {
         let rule =
             json!({"event_type": "order.status_changed", "condition": "status != 'draft'", "template": "order_status"});
         self.client.post("/rules", rule).await?;
+        self.client.post("/members", json!({"email": "editor@example.com", "role": "editor"})).await?;
+        self.client.post("/organisations", json!({"name": "The Corner Shop"})).await?;
         self.draft(&newsletter, "Notes for next week").await?;
         self.send(&newsletter, "News from {{ town | default('the road') }}").await.map(drop)
     }

@@ -29,9 +29,9 @@ struct Point {
 
 impl HtmlSafe for Chart {}
 
-/// The first of 1, 2, 5, 10, 20 and so on, times `unit`, that is at least `most`.
+/// The first of 1, 2, 3, 4, 6, 8, 10, 20 and so on, times `unit`, that is at least `most`.
 fn round_top(most: f64, unit: f64) -> f64 {
-    let steps = (0..15).flat_map(|power| [1.0, 2.0, 5.0].map(|step| step * unit * 10_f64.powi(power)));
+    let steps = (0..15).flat_map(|power| [1.0, 2.0, 3.0, 4.0, 6.0, 8.0].map(|step| step * unit * 10_f64.powi(power)));
     { steps }.find(|top| *top >= most).unwrap_or(most)
 }
 

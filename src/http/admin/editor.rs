@@ -11,13 +11,14 @@ use super::assets::previewed;
 use super::newsletters::below;
 use super::prelude::*;
 use crate::http::extract::whole_body;
-use crate::ids::{IssueId, NewsletterId};
-use crate::insight::recount::recounted;
+use crate::ids::{IssueId, NewsletterId, SubscriberId};
+use crate::insight::recount::{Effort, recounted};
+use crate::mail::Address;
 use crate::newsletters::images::{self, Image};
 use crate::newsletters::issues::drafts::{self, Standing, Typed};
 use crate::newsletters::issues::{self, Issue};
 use crate::newsletters::preflight::{self, Preflight};
-use crate::newsletters::rehearsal::{self, AsReader};
+use crate::newsletters::rehearsal::{self, AsReader, TestSend};
 use crate::newsletters::schedule::SendAt;
 use crate::newsletters::{Newsletter, send, subscribers};
 
@@ -39,7 +40,8 @@ pub(super) async fn editor(page: Page, by: &Viewer, issue: Issue) -> Shown {
     let (page, _) = below(page, by, issue.newsletter_id, "").await?;
     let ((typed, standing), fields) =
         (drafts::open(by, issue.id).await?, subscribers::field_names(by, issue.newsletter_id).await?);
-    show!(page, "Write", "admin/issues/editor.html", issue: Issue, typed: Typed, standing: Standing, fields: Vec<String>)
+    let reader = first_reader(by, issue.id).await?;
+    show!(page, "Write", "admin/issues/editor.html", issue: Issue, typed: Typed, standing: Standing, fields: Vec<String>, reader: Option<Address>)
 }
 
 async fn start(By(by): By<Editor>, Path(id): Path<NewsletterId>) -> Result<Done> {
@@ -51,12 +53,28 @@ async fn save(By(by): By<Editor>, Path(id): Path<IssueId>, form: Form) -> Result
     Ok(Json(json!({"revision": revision, "fault": fault})))
 }
 
+/// The reader whom the form names as `_as`. If that is blank, the merge fields get their defaults.
+async fn chosen(by: &Viewer, id: IssueId, form: &Form) -> Result<Option<SubscriberId>> {
+    let Some(email) = form.get("_as") else { return Ok(None) };
+    let email = email.parse().map_err(|cause| Error::invalid("as", cause))?;
+    Ok(rehearsal::stand_in(by, id, Some(email)).await?.map(|reader| reader.id))
+}
+
+async fn first_reader(by: &Viewer, id: IssueId) -> Result<Option<Address>> {
+    Ok(rehearsal::stand_in(by, id, None).await?.map(|reader| reader.email))
+}
+
 async fn preview(By(by): By<Viewer>, Path(id): Path<IssueId>) -> Result<impl IntoResponse> {
-    previewed(rehearsal::preview(&by, id, AsReader::default()).await)
+    let subscriber_id = rehearsal::stand_in(&by, id, None).await?.map(|reader| reader.id);
+    previewed(rehearsal::preview(&by, id, AsReader { subscriber_id }).await)
 }
 
 async fn preview_typed(By(by): By<Viewer>, Path(id): Path<IssueId>, form: Form) -> Result<impl IntoResponse> {
-    previewed(rehearsal::preview_typed(&by, id, Some(&form.read()?), AsReader::default()).await)
+    let rendered = async {
+        let reader = AsReader { subscriber_id: chosen(&by, id, &form).await? };
+        rehearsal::preview_typed(&by, id, Some(&form.read()?), reader).await
+    };
+    previewed(rendered.await)
 }
 
 /// A new draft with what is in the form, or else with the issue's content.
@@ -83,8 +101,10 @@ async fn review(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Resu
     let (mut page, newsletter) = below(page, &by, issue.newsletter_id, "").await?;
     let (_, standing) = drafts::open(&by, id).await?;
     let key = format!("preflight of {id} at {} for {}", standing.revision, json!(issue.segments));
-    let preflight = page.figures(recounted(&by, key, move |by| async move { preflight::run(&by, id).await }).await?);
+    let preflight =
+        page.figures(recounted(&by, Effort::Long, key, move |by| async move { preflight::run(&by, id).await }).await?);
     let (segments, me) = (super::segments::choices(&by, newsletter.id).await?, by.actor.name.clone());
+    let reader = first_reader(&by, id).await?;
     let zones = jiff::tz::db().available().map(|zone| (zone.to_string(), zone.as_str().replace('_', " "))).collect();
     let shown = show!(
         page,
@@ -97,6 +117,7 @@ async fn review(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Resu
         segments: Choices,
         zones: Choices,
         me: String,
+        reader: Option<Address>,
     );
     Ok(shown?.into_response())
 }
@@ -106,7 +127,8 @@ async fn choose_audience(By(by): By<Editor>, Path(id): Path<IssueId>, form: Form
 }
 
 async fn test(By(by): By<Editor>, Path(id): Path<IssueId>, form: Form) -> Result<Done> {
-    rehearsal::test_send(&by, id, form.read()?).await.map(|_| Done::say("A test copy is on its way."))
+    let test = TestSend { subscriber_id: chosen(&by, id, &form).await?, ..form.read()? };
+    rehearsal::test_send(&by, id, test).await.map(|_| Done::say("A test copy is on its way."))
 }
 
 async fn send_now(By(by): By<Editor>, Path(id): Path<IssueId>, form: Form) -> Result<Done> {

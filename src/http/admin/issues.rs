@@ -8,7 +8,7 @@ use super::prelude::*;
 use crate::clock::Timestamp;
 use crate::ids::IssueId;
 use crate::insight::figures::{self, Progress};
-use crate::insight::recount::recounted;
+use crate::insight::recount::{Effort, recounted};
 use crate::newsletters::issues::{self, Issue};
 use crate::newsletters::recipients::IssueRecipient;
 use crate::newsletters::report::Report;
@@ -106,12 +106,9 @@ async fn readers(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Sho
     let issue = issues::get_uncounted(&by, id).await?;
     let mut page = page.under(format!("/admin/issues/{id}"), issue.subject.plain());
     let (filter, reason, paging) = (page.query.read()?, page.query.get("reason").map(String::from), page.paging());
-    let found =
-        recounted(
-            &by,
-            page.url(),
-            move |by| async move { figures::recipients(&by, id, filter, reason, &paging).await },
-        );
+    let found = recounted(&by, Effort::Short, page.url(), move |by| async move {
+        figures::recipients(&by, id, filter, reason, &paging).await
+    });
     let (found, progress) = tokio::try_join!(found, figures::progress(&by, &issue))?;
     let (readers, counts) = (page.figures(found), page.figures(progress).map(|progress| progress.counts));
     let groups = groups(&issue, counts.unwrap_or_default());

@@ -1,11 +1,14 @@
 //! Single messages: the log, one message's story, and writing one by hand.
 
+use std::sync::Arc;
+
 use axum::response::IntoResponse;
 
 use super::assets::previewed;
 use super::prelude::*;
+use crate::insight::recount::{Effort, recounted};
 use crate::mail::template::Texts;
-use crate::messages::log::{self, Message, MessageBody, WholeMessage};
+use crate::messages::log::{self, Message, MessageBody, MessageFilter, WholeMessage};
 use crate::messages::{MessageFields, Source, actions, intake};
 use crate::queue::Status;
 use crate::tenancy::{Sender, members, organisations};
@@ -33,12 +36,13 @@ impl Message {
 }
 
 async fn list(mut page: Page, By(by): By<Viewer>) -> Shown {
-    let messages = match page.filter() {
-        Some(filter) => log::search(&by, &filter, &page.paging()).await?,
-        None => List { data: Vec::new(), next: None },
-    };
+    let (filter, paging) = (page.filter::<MessageFilter>().unwrap_or_default(), page.paging());
+    // A span of time that is long past has to be read back to.
+    let found =
+        recounted(&by, Effort::Short, page.url(), move |by| async move { log::search(&by, &filter, &paging).await });
+    let messages = page.figures(found.await?);
     let statuses = Status::ALL.iter().map(|status| (status.word(), status.label())).collect();
-    show!(page, "Messages", "admin/messages/list.html", messages: List<Message>, statuses: Choices)
+    show!(page, "Messages", "admin/messages/list.html", messages: Option<Arc<List<Message>>>, statuses: Choices)
 }
 
 async fn one(mut page: Page, By(by): By<Viewer>, Path(id): Path<String>) -> Shown {

@@ -38,10 +38,10 @@ pub(super) async fn below(page: Page, by: &Viewer, id: NewsletterId, tab: &str) 
 }
 
 async fn list(mut page: Page, By(by): By<Viewer>) -> Shown {
-    let List { data, next } = newsletters::list(&by, &page.paging()).await?;
-    let sizes = try_join_all(data.iter().map(|newsletter| figures::active_readers(&by, newsletter.id))).await?;
-    let data = data.into_iter().zip(sizes).map(|(newsletter, size)| (newsletter, page.figures(size))).collect();
-    show!(page, "Newsletters", "admin/newsletters/list.html", list: List<(Newsletter, Option<Arc<i64>>)> = List { data, next })
+    let list = newsletters::list(&by, &page.paging()).await?;
+    let sizes = try_join_all(list.data.iter().map(|newsletter| figures::active_readers(&by, newsletter.id))).await?;
+    let list = page.with_figures(list, sizes);
+    show!(page, "Newsletters", "admin/newsletters/list.html", list: List<(Newsletter, Option<Arc<i64>>)>)
 }
 
 async fn create(By(by): By<Editor>, form: Form) -> Result<Done> {
@@ -51,16 +51,16 @@ async fn create(By(by): By<Editor>, form: Form) -> Result<Done> {
 
 async fn home(page: Page, By(by): By<Viewer>, Path(id): Path<NewsletterId>) -> Shown {
     let (mut page, newsletter) = tab(page, &by, id).await?;
-    let List { data, next } = issues::list_uncounted(&by, id, &page.paging_by(20)).await?;
-    let reports = try_join_all(data.iter().map(|issue| figures::report(&by, issue))).await?;
-    page.live |= data.iter().any(|issue| issue.status.is("sending"));
-    let data = data.into_iter().zip(reports).map(|(issue, report)| (issue, page.figures(report))).collect();
+    let list = issues::list_uncounted(&by, id, &page.paging_by(20)).await?;
+    let reports = try_join_all(list.data.iter().map(|issue| figures::report(&by, issue))).await?;
+    page.live |= list.data.iter().any(|issue| issue.status.is("sending"));
+    let list = page.with_figures(list, reports);
     show!(
         page,
         newsletter.name,
         "admin/newsletters/issues.html",
         newsletter: Newsletter,
-        issues: List<(Issue, Option<Arc<Report>>)> = List { data, next },
+        issues: List<(Issue, Option<Arc<Report>>)> = list,
     )
 }
 

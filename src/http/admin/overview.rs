@@ -21,9 +21,12 @@ pub fn routes() -> Router {
     Router::new().route("/", get(home))
 }
 
-fn charts(trend: &Trend) -> [Chart; 4] {
+fn charts(trend: &Trend) -> Vec<Chart> {
+    if trend.whole.sent + trend.whole.failed + trend.whole.retry_count == 0 {
+        return Vec::new();
+    }
     let steps = || trend.steps.iter();
-    [
+    vec![
         Chart::counts("Sent", "accent", steps().map(|step| (step.since, step.sent))),
         Chart::shares(
             "Bounce rate",
@@ -68,7 +71,7 @@ async fn home(mut page: Page, By(by): By<Viewer>) -> Shown {
         "Overview",
         "admin/overview.html",
         span: &'static str,
-        charts: Option<[Chart; 4]>,
+        charts: Option<Vec<Chart>>,
         depth: Option<Arc<Depth>>,
         age: Option<String>,
         concerns: Option<Arc<Vec<Concern>>>,

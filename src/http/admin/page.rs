@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::http::problem::Problem;
 use crate::identity::sessions::Session;
 use crate::insight::recount::Counted;
-use crate::page::Paging;
+use crate::page::{Page as List, Paging};
 use crate::tenancy::Level;
 use crate::tenancy::members::Membership;
 
@@ -165,6 +165,12 @@ impl Page {
         self.live |= counted.is_catching_up;
         self.counted_at = self.counted_at.into_iter().chain(counted.as_of).min();
         counted.value
+    }
+
+    /// A list with the figures of each of its rows.
+    pub fn with_figures<R, T>(&mut self, list: List<R>, counts: Vec<Counted<T>>) -> List<(R, Option<Arc<T>>)> {
+        let data = list.data.into_iter().zip(counts).map(|(row, counted)| (row, self.figures(counted))).collect();
+        List { data, next: list.next }
     }
 
     /// `aria-current` for a link to `path`.

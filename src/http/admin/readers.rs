@@ -9,7 +9,10 @@ use super::newsletters::{below, tab};
 use super::prelude::*;
 use crate::http::api::csv_file;
 use crate::ids::{NewsletterId, SubscriberId};
-use crate::insight::{figures, recount::recounted};
+use crate::insight::{
+    figures,
+    recount::{Effort, recounted},
+};
 use crate::newsletters::Newsletter;
 use crate::newsletters::privacy::{self, ReaderData};
 use crate::newsletters::subscribers::many::{self, BulkChange, SubscriberFilter};
@@ -30,7 +33,8 @@ async fn list(page: Page, By(by): By<Viewer>, Path(id): Path<NewsletterId>) -> S
     let (mut page, newsletter) = tab(page, &by, id).await?;
     let (filter, paging) = (page.filter::<SubscriberFilter>().unwrap_or_default(), page.paging());
     // A search that few readers fit has to read the whole list.
-    let found = recounted(&by, page.url(), move |by| async move { many::list(&by, id, filter, &paging).await });
+    let found =
+        recounted(&by, Effort::Short, page.url(), move |by| async move { many::list(&by, id, filter, &paging).await });
     let (found, active) = tokio::try_join!(found, figures::active_readers(&by, id))?;
     let (readers, active, segments) =
         (page.figures(found), page.figures(active), super::segments::choices(&by, id).await?);

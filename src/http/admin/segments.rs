@@ -33,15 +33,15 @@ pub(super) async fn choices(by: &Viewer, id: NewsletterId) -> Result<Choices> {
 
 async fn list(page: Page, By(by): By<Viewer>, Path(id): Path<NewsletterId>) -> Shown {
     let (mut page, newsletter) = tab(page, &by, id).await?;
-    let List { data, next } = segments::list(&by, id, &page.paging()).await?;
-    let sizes = try_join_all(data.iter().map(|segment| figures::readers(&by, id, segment.filter.clone()))).await?;
-    let data = data.into_iter().zip(sizes).map(|(segment, size)| (segment, page.figures(size))).collect();
+    let list = segments::list(&by, id, &page.paging()).await?;
+    let sizes = try_join_all(list.data.iter().map(|segment| figures::readers(&by, id, segment.filter.clone()))).await?;
+    let list = page.with_figures(list, sizes);
     show!(
         page,
         newsletter.name,
         "admin/segments/list.html",
         newsletter: Newsletter,
-        segments: List<(Segment, Option<Arc<i64>>)> = List { data, next },
+        segments: List<(Segment, Option<Arc<i64>>)> = list,
     )
 }
 

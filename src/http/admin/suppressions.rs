@@ -12,7 +12,7 @@ use crate::feedback::unmatched::{self, Unmatched};
 use crate::http::api::csv_file;
 use crate::http::extract::whole_body;
 use crate::ids::{SuppressionId, UnmatchedId};
-use crate::insight::recount::{self, recounted};
+use crate::insight::recount::{self, Effort, recounted};
 use crate::newsletters::import::barred::{self, Barred, BarredOptions};
 use crate::suppression::{self, Suppression, SuppressionFilter};
 
@@ -30,7 +30,13 @@ async fn list(mut page: Page, By(by): By<Viewer>) -> Shown {
     let (filter, paging) = (page.filter::<SuppressionFilter>().unwrap_or_default(), page.paging());
     // An organisation's few entries may lie among a great many of others'.
     let found =
-        recounted(&by, page.url(), move |by| async move { suppression::list(&by, &filter, &paging).await }).await?;
+        recounted(
+            &by,
+            Effort::Short,
+            page.url(),
+            move |by| async move { suppression::list(&by, &filter, &paging).await },
+        )
+        .await?;
     let entries = page.figures(found);
     show!(page, "Suppressions", "admin/sending/suppressions.html", entries: Option<Arc<List<Suppression>>>)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::prelude::*;
 use crate::ids::WebhookId;
-use crate::insight::recount::recounted;
+use crate::insight::recount::{Effort, recounted};
 use crate::tenancy::{Right, Tenant};
 use crate::webhooks::calls::{self, Call, CallFilter};
 use crate::webhooks::{self, Topic, Webhook};
@@ -36,7 +36,13 @@ async fn one(mut page: Page, By(by): By<Manager>, Path(id): Path<WebhookId>) -> 
     let (webhook, filter, paging) =
         (webhooks::get(&by, id).await?, page.filter::<CallFilter>().unwrap_or_default(), page.paging_by(20));
     let manager = Manager::of(Tenant::clone(&by))?;
-    let found = recounted(&by, page.url(), move |_| async move { calls::list(&manager, id, filter, &paging).await });
+    let found =
+        recounted(
+            &by,
+            Effort::Short,
+            page.url(),
+            move |_| async move { calls::list(&manager, id, filter, &paging).await },
+        );
     let calls = page.figures(found.await?);
     page.live |= calls.as_ref().is_some_and(|calls| calls.data.iter().any(|call| call.attempts.is_empty()));
     show!(

@@ -59,6 +59,7 @@ function autosave(form, url) {
       if (error instanceof Refused && error.status === 409) {
         one(conflict, "p", HTMLElement).textContent = `Your changes are not saved, because ${cause(error)}.`;
         conflict.hidden = false;
+        status("Not saved");
       } else {
         setTimeout(saveSoon, 4000);
       }

@@ -2,6 +2,9 @@
 
 import { all, call, cause, one, soon, values } from "./forms.js";
 
+/** A desktop's mail is laid out at least this wide, and scaled down to fit. */
+const DESKTOP = 660;
+
 /** @param {HTMLIFrameElement} frame */
 async function loaded(frame) {
   if (frame.contentDocument?.URL === "about:blank" || frame.contentDocument?.readyState !== "complete") {
@@ -16,13 +19,13 @@ export function preview(section) {
   const [frame, text] = [one(section, "iframe", HTMLIFrameElement), one(section, "[data-text]", HTMLElement)];
   const [buttons, fault] = [all(section, "[data-view]", HTMLButtonElement), one(section, "[data-fault]", HTMLElement)];
   const form = section.dataset.form ? one(document, section.dataset.form, HTMLFormElement) : null;
-  const root = loaded(frame);
+  const [root, stage] = [loaded(frame), one(section, ".stage", HTMLElement)];
 
   /** @param {string | undefined} view */
   function show(view) {
     for (const button of buttons) button.ariaPressed = String(button.dataset.view === view);
     [frame.hidden, text.hidden] = [view === "text", view !== "text"];
-    frame.parentElement?.classList.toggle("phone", view === "phone");
+    stage.classList.toggle("phone", view === "phone");
   }
 
   async function render() {
@@ -39,6 +42,8 @@ export function preview(section) {
   }
 
   for (const button of buttons) button.addEventListener("click", () => show(button.dataset.view));
+  new ResizeObserver(() => stage.style.setProperty("--fit", String(Math.min(1, stage.clientWidth / DESKTOP)))).observe(stage);
+  if (stage.clientWidth < 400) show("phone");
   form?.addEventListener("input", soon(render, 250));
   void render();
 }
