@@ -3,6 +3,7 @@
 //! Every run checks that the sink got each message exactly once, so a figure cannot come from
 //! skipped work. Machines are noisy: only ratios within one run mean much.
 
+mod admin;
 mod content;
 mod crash;
 mod faults;
@@ -45,6 +46,8 @@ enum Command {
     Latency,
     /// Import and freeze a million readers
     List(list::Options),
+    /// Time every page of the admin beside a million readers and ten million deliveries
+    Admin(admin::Options),
     /// Kill the server again and again during a send, and compare the sink with its report
     Crash(crash::Options),
     /// Send while nodes, the database, the disk and the relay fail, and compare the relay with the ledger
@@ -71,6 +74,7 @@ async fn main() -> anyhow::Result<()> {
         Command::Speed(options) => speed::run(&setup, options).await,
         Command::Latency => latency::run(&setup).await,
         Command::List(options) => list::run(&setup, options).await,
+        Command::Admin(options) => admin::run(&setup, options).await,
         Command::Crash(options) => crash::run(&setup, options).await,
         Command::Faults(options) => faults::run(&setup, options).await,
         Command::Pace(options) => pace::run(&setup, options).await,

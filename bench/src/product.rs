@@ -22,7 +22,7 @@ pub struct Installation {
     variables: Vec<(String, String)>,
     key: String,
     postgres: Option<(String, String)>,
-    _folder: tempfile::TempDir,
+    folder: tempfile::TempDir,
 }
 
 pub struct Node {
@@ -71,7 +71,7 @@ impl Installation {
             variables.push(("DATABASE_URL".into(), url.into()));
         }
         let mut installation =
-            Self { binary: setup.binary.clone(), variables, key: String::new(), postgres, _folder: folder };
+            Self { binary: setup.binary.clone(), variables, key: String::new(), postgres, folder };
         let founded = output(installation.command().args(["init", "--email", "owner@example.com", "--json"])).await?;
         installation.key = serde_json::from_str::<Value>(&founded)?["api_key"].as_str().context("no key")?.into();
         Ok(installation)
@@ -88,6 +88,20 @@ impl Installation {
     pub fn reach_database_through(&mut self, address: SocketAddr) -> anyhow::Result<()> {
         let (_, name) = self.postgres.as_ref().context("SQLite is not reached over a network")?;
         self.variables.push(("DATABASE_URL".into(), format!("postgres://bench@{address}/{name}")));
+        Ok(())
+    }
+
+    /// Runs statements on its database, past the server.
+    pub fn sql(&self, statements: &str) -> anyhow::Result<()> {
+        if let Some((_, url)) = self.variables.iter().find(|(name, _)| name == "DATABASE_URL") {
+            return psql(url, statements).and_then(|()| psql(url, "VACUUM ANALYZE"));
+        }
+        let mut sqlite = std::process::Command::new("sqlite3");
+        sqlite
+            .arg("-bail")
+            .arg(self.folder.path().join("postrider.db"))
+            .args(["PRAGMA cache_size = -500000", statements]);
+        ensure!(sqlite.status().context("cannot run sqlite3")?.success(), "sqlite3 failed");
         Ok(())
     }
 
