@@ -6,6 +6,7 @@ mod client;
 mod demo;
 mod doctor;
 mod import;
+mod password;
 mod send;
 
 use std::io::IsTerminal;
@@ -54,12 +55,14 @@ enum Command {
     Restore(backups::Restore),
     /// Move a stopped server from SQLite to PostgreSQL
     CopyTo(backups::CopyTo),
+    /// Print a link with which someone chooses a new password for the admin
+    ResetPassword(password::ResetPassword),
     /// Say what kind of bounce each file is, as a line of JSON
     InspectBounce(bounces::InspectBounce),
 }
 
 /// The commands that open the database themselves, and so take settings.
-const CONFIGURED: &[&str] = &["init", "serve", "doctor", "backup", "restore", "copy-to"];
+const CONFIGURED: &[&str] = &["init", "serve", "doctor", "backup", "restore", "copy-to", "reset-password"];
 
 #[derive(Args)]
 struct Configured {
@@ -114,6 +117,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo(demo) => demo.run().await,
         Command::Init(init) => init.run().await,
         Command::Serve(configured) => serve(configured.settings).await,
+        Command::ResetPassword(reset) => reset.run().await,
         Command::Import(import) => import.run().await,
         Command::Send(send) => send.run().await,
         Command::Doctor(configured) => doctor::run(configured.settings).await,
@@ -136,7 +140,10 @@ impl Init {
             println!("{}", serde_json::to_string(&founded)?);
         } else {
             println!("Postrider is set up. This is the operator's API key, which is shown only now:\n");
-            println!("    export POSTRIDER_API_KEY={}\n\nStart the server with `postrider serve`.", founded.api_key);
+            println!(
+                "    export POSTRIDER_API_KEY={}\n\nStart the server with `postrider serve`. It prints your link to the admin.",
+                founded.api_key
+            );
         }
         Ok(())
     }

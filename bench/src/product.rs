@@ -70,8 +70,7 @@ impl Installation {
             url.set_path(name);
             variables.push(("DATABASE_URL".into(), url.into()));
         }
-        let mut installation =
-            Self { binary: setup.binary.clone(), variables, key: String::new(), postgres, folder };
+        let mut installation = Self { binary: setup.binary.clone(), variables, key: String::new(), postgres, folder };
         let founded = output(installation.command().args(["init", "--email", "owner@example.com", "--json"])).await?;
         installation.key = serde_json::from_str::<Value>(&founded)?["api_key"].as_str().context("no key")?.into();
         Ok(installation)

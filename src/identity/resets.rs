@@ -46,6 +46,13 @@ pub async fn rescue(by: &Operator, email: &Address) -> Result<String> {
     by.commit(tx, "person.rescue", email).await.map(|()| link)
 }
 
+/// The same, for whoever holds the database and its key.
+pub async fn rescue_locally(app: &App, email: &Address) -> Result<String> {
+    let tx = app.store.write().await?;
+    let link = issue_rescue(app, &tx, email).await?;
+    tx.commit().await.map(|()| link)
+}
+
 async fn issue_rescue(app: &App, tx: &Tx, email: &Address) -> Result<String> {
     let person = Person::find(tx, email).await?.ok_or(Error::invalid("email", "nobody signs in with this address"))?;
     tickets::issue(app, tx, Purpose::Rescue, person.id.0).await

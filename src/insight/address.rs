@@ -50,6 +50,8 @@ pub struct Fate {
     segments: Segments,
     lane_id: LaneId,
     frozen: bool,
+    /// Its rows are gone, so nothing is known of her copy.
+    pub is_pruned: bool,
     frozen_to: SubscriberId,
     delivery: Option<DeliveryId>,
     /// `None` if she was not on its list.
@@ -105,7 +107,7 @@ async fn fates(by: &Viewer, reader: &ReaderData, suppressions: &[Suppression]) -
     let mut fates: Vec<Fate> = sql!(
         by.store,
         "SELECT i.id, i.subject, i.status AS issue_status, i.started_at, i.segments, i.lane_id, i.frozen, i.frozen_to,
-                d.id AS delivery, d.status, d.note
+                (SELECT final_report IS NOT NULL FROM lanes WHERE id = i.lane_id) AS is_pruned, d.id AS delivery, d.status, d.note
          FROM issues i LEFT JOIN deliveries d ON d.lane_id = i.lane_id AND d.subscriber_id = {reader}
          WHERE i.newsletter_id = {newsletter} AND i.lane_id IS NOT NULL ORDER BY i.id DESC LIMIT {ISSUES}",
         reader = reader.subscriber.id,
@@ -141,6 +143,7 @@ fn exclusion(issue: &Fate, reader: &ReaderData, suppressions: &[Suppression]) ->
         |entry: &&Suppression| entry.reason != Reason::Unsubscribed && entry.created_at <= issue.started_at;
     // An import can bring an earlier join date, so only her id tells that she came later.
     match (then.filter(|_| reader.subscriber.id <= issue.frozen_to), suppressions.iter().find(stops_issues)) {
+        _ if issue.is_pruned => "it is older than the history that this server keeps",
         _ if !issue.frozen => "its list is still being made",
         (None, _) => "was not on the list yet",
         (Some(SubscriberStatus::Pending), _) => "had not confirmed the subscription",

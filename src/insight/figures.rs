@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
+
 use super::recount::{Counted, Effort, recounted};
 use crate::clock::Timestamp;
 use crate::error::Result;
@@ -49,6 +51,8 @@ pub struct Progress {
     /// All zero until the list is frozen.
     pub counts: Counts,
     pub is_frozen: bool,
+    /// Only its totals are left, and no reader's row.
+    pub is_pruned: bool,
     /// Why copies failed, the most frequent first.
     pub reasons: Vec<(String, i64)>,
     /// Copies a second, lately.
@@ -75,7 +79,8 @@ pub async fn progress(by: &Viewer, issue: &Issue) -> Result<Counted<Progress>> {
         let speed = first.filter(|_| count >= 10).map(|first| count as f64 / by.now().since(first).as_secs_f64());
         let (counts, reasons) =
             (queue::report::counts(&by.store, lane).await?, queue::report::reasons(&by.store, lane).await?);
-        Ok(Progress { counts, is_frozen: true, reasons, speed })
+        let is_pruned = queue::report::kept::<IgnoredAny>(&by.store, lane).await?.is_some();
+        Ok(Progress { counts, is_frozen: true, is_pruned, reasons, speed })
     })
     .await
 }

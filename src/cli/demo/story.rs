@@ -13,6 +13,7 @@ use super::inbox::{DEAD, FULL, Inbox, SLOW};
 use crate::cli::client::Client;
 use crate::cli::{import, send};
 use crate::clock::Clock;
+use crate::secrets::token;
 
 const STEP: Duration = Duration::from_hours(6);
 const STEPS: u32 = 26;
@@ -30,6 +31,11 @@ pub struct Story<'a> {
     pub clock: &'a Clock,
     pub inbox: &'a Inbox,
     pub readers: u32,
+}
+
+fn browser() -> reqwest::Result<reqwest::Client> {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).user_agent("Mozilla/5.0 (Demo reader)");
+    builder.redirect(reqwest::redirect::Policy::none()).build()
 }
 
 fn address(number: u32) -> String {
@@ -64,6 +70,7 @@ impl Story<'_> {
         self.client.post("/webhooks", webhook).await?;
         let order = json!({"type": "order.status_changed", "to": format!("{FULL}@example.org"), "data": {"order_number": 1999, "status": "paid"}});
         self.client.post("/events", order).await?;
+        self.stray_bounce(&account).await?;
         let rate = (f64::from(self.readers) / LAST_SEND).ceil();
         self.patch(&format!("/accounts/{}", account["id"]), json!({"rate": rate})).await?;
         self.client.post("/organisations/1/domains", json!({"name": "example.com"})).await?;
@@ -119,6 +126,16 @@ impl Story<'_> {
         Ok(paths)
     }
 
+    /// Reports, as a provider would, a bounce that fits none of our mail.
+    async fn stray_bounce(&self, account: &Value) -> anyhow::Result<()> {
+        let key = token::<16>()?;
+        self.patch(&format!("/accounts/{}", account["id"]), json!({"events": {"provider": "postmark", "key": key}}))
+            .await?;
+        let bounce = json!({"RecordType": "Bounce", "Type": "HardBounce", "Email": "stranger@example.net", "Details": "550 5.1.1 User unknown"});
+        let request = browser()?.post(account["events_url"].as_str().unwrap_or_default()).basic_auth("demo", Some(key));
+        Ok(request.json(&bounce).send().await?.error_for_status().map(drop)?)
+    }
+
     async fn draft(&self, newsletter: &str, subject: &str) -> anyhow::Result<Value> {
         let issue = json!({"subject": subject, "markdown": include_str!("issue.md")});
         Ok(self.client.post(&format!("{newsletter}/issues"), issue).await?["id"].take())
@@ -156,8 +173,7 @@ impl Story<'_> {
     /// Has that many in a hundred open the newest issue, and some of those follow its link.
     async fn read(&self, openers: usize) -> anyhow::Result<()> {
         let (pixel, link) = (Regex::new(r#"http://[^"]+/o/[^"]+"#)?, Regex::new(r#"http://[^"]+/c/[^"]+"#)?);
-        let browser = reqwest::Client::builder().no_proxy().tls_certs_only([]).user_agent("Mozilla/5.0 (Demo reader)");
-        let browser = browser.redirect(reqwest::redirect::Policy::none()).build()?;
+        let browser = browser()?;
         let mails = self.inbox.newest(self.readers as usize);
         let visits = mails.iter().enumerate().filter_map(|(number, html)| match number * 37 % 100 {
             lot if lot < openers / 4 => link.find(html),

@@ -24,6 +24,7 @@ use crate::http::extract::whole_body;
 use crate::http::problem::Problem;
 use crate::identity::sessions::{self, Session, Token};
 use crate::insight::recount;
+use crate::operations::hold;
 use crate::tenancy::Right;
 
 pub const HOME: &str = "/admin";
@@ -195,7 +196,10 @@ impl Door {
         }
     }
 
-    async fn dispatch(&self, method: Method, page: Page, form: Form, body: Body) -> Result<Response> {
+    async fn dispatch(&self, method: Method, mut page: Page, form: Form, body: Body) -> Result<Response> {
+        if method == Method::GET && page.membership().is_some() {
+            page.sending = Some(hold::state(&page.app.store).await?.into());
+        }
         let path = page.uri.path().strip_prefix(HOME).filter(|rest| !rest.is_empty()).unwrap_or("/").to_string();
         let request = Request::builder().method(method).uri(path).extension(page).extension(form);
         let mut request = request.body(body).map_err(|_| Error::NotFound("page"))?;
@@ -238,6 +242,7 @@ fn sorry(page: Page, problem: Problem) -> Response {
         StatusCode::FORBIDDEN => "Not for you to open",
         _ => "That did not work",
     };
-    let detail = super::words::sentence(&problem.detail);
+    // What a key would need is no help to a person.
+    let detail = super::words::sentence(problem.detail.split(", or a key").next().unwrap_or_default());
     (status, show!(page, title, "admin/sorry.html", detail: String)).into_response()
 }

@@ -110,8 +110,8 @@ async fn readers(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Sho
         figures::recipients(&by, id, filter, reason, &paging).await
     });
     let (found, progress) = tokio::try_join!(found, figures::progress(&by, &issue))?;
-    let (readers, counts) = (page.figures(found), page.figures(progress).map(|progress| progress.counts));
-    let groups = groups(&issue, counts.unwrap_or_default());
+    let (readers, progress) = (page.figures(found), page.figures(progress).unwrap_or_default());
+    let (groups, is_pruned) = (groups(&issue, progress.counts), progress.is_pruned);
     let group = groups.iter().position(|group| Some(group.key) == page.query.get("status"));
     show!(
         page,
@@ -121,6 +121,7 @@ async fn readers(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Sho
         readers: Option<Arc<List<IssueRecipient>>>,
         groups: [Group; 5],
         group: Option<usize>,
+        is_pruned: bool,
     )
 }
 

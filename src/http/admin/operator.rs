@@ -7,6 +7,7 @@ use super::prelude::*;
 use crate::identity::resets;
 use crate::ids::OrganisationId;
 use crate::insight::health::{self, Health, Pool};
+use crate::operations::hold;
 use crate::page::Paging;
 use crate::tenancy::domains::{self, Domain};
 use crate::tenancy::hosts::{self, HostCap};
@@ -24,6 +25,8 @@ pub fn routes() -> Router {
         .route("/organisations/{id}/domains", post(grant_domain))
         .route("/organisations/{id}/keys", post(create_key))
         .route("/health", get(health))
+        .route("/health/pause", post(pause))
+        .route("/health/resume", post(resume))
         .route("/health/hosts", post(cap_host))
 }
 
@@ -81,6 +84,14 @@ async fn health(mut page: Page, By(by): By<Operator>) -> Shown {
     page.live = true;
     let pools = health::pools(&by).await?;
     show!(page, "Health", "admin/operator/health.html", health: Option<Arc<Health>>, caps: Vec<HostCap>, pools: Vec<Pool>)
+}
+
+async fn pause(By(by): By<Operator>) -> Result<Done> {
+    hold::pause(&by).await.map(|_| Done::default())
+}
+
+async fn resume(By(by): By<Operator>, form: Form) -> Result<Done> {
+    hold::resume(&by, form.read()?).await.map(|_| Done::say("Sending goes on."))
 }
 
 async fn cap_host(By(by): By<Operator>, form: Form) -> Result<Done> {

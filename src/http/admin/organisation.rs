@@ -104,6 +104,10 @@ fn page_of(entry: &AuditEntry) -> Option<String> {
     Some(format!("/admin/{area}/{}", entry.subject))
 }
 
+fn subject(entry: &AuditEntry) -> String {
+    entry.subject.parse::<i64>().map_or(entry.subject.clone(), |id| format!("No. {id}"))
+}
+
 async fn audit_trail(page: Page, By(by): By<Viewer>) -> Shown {
     let entries = audit::list(&by, &page.paging()).await?;
     show!(page, "Audit trail", "admin/organisation/audit.html", entries: List<AuditEntry>)

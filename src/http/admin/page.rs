@@ -11,13 +11,14 @@ use serde::de::DeserializeOwned;
 
 use super::assets;
 use super::form::Form;
-use super::words::{Moment, Worded, sentence};
+use super::words::{Figure, Moment, Worded, sentence};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::http::problem::Problem;
 use crate::identity::sessions::Session;
 use crate::insight::recount::Counted;
+use crate::operations::hold::Sending;
 use crate::page::{Page as List, Paging};
 use crate::tenancy::Level;
 use crate::tenancy::members::Membership;
@@ -71,6 +72,8 @@ pub struct Page {
     pub said: Option<String>,
     pub refusal: Option<Arc<Refusal>>,
     pub reveal: Option<Reveal>,
+    /// Whether the whole server's sending is paused.
+    pub sending: Option<Arc<Sending>>,
     pub title: String,
     /// The path and the name of the page above this one.
     pub parent: Option<(String, String)>,
@@ -91,8 +94,8 @@ impl FromRequestParts<()> for Page {
 impl Page {
     pub fn new(app: App, uri: Uri, client: String) -> Self {
         let query = Form::parse(uri.query().unwrap_or_default().as_bytes());
-        let (signed_in, said, refusal, reveal, title, parent, live, counted_at) = Default::default();
-        Self { app, uri, query, client, signed_in, said, refusal, reveal, title, parent, live, counted_at }
+        let (signed_in, said, refusal, reveal, sending, title, parent, live, counted_at) = Default::default();
+        Self { app, uri, query, client, signed_in, said, refusal, reveal, sending, title, parent, live, counted_at }
     }
 
     /// The same visitor at another path.

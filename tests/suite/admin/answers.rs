@@ -120,3 +120,35 @@ async fn the_overview_and_the_operators_health_count_what_happened() {
         .says(200, "Reinstate");
     rival.submit("/newsletters", "/newsletters", &[]).await.says(403, "suspended");
 }
+
+#[tokio::test]
+async fn everyone_is_told_when_all_sending_is_paused_and_only_an_operator_is_offered_to_resume_it() {
+    let world = World::new().await;
+    let operator = Browser::operator(&world).await;
+    let rival = operator.tenant(&world, "rival").await;
+    operator.submit("/health", "/health/pause", &[]).await.says(200, "Resume sending");
+    let message = world.message(json!({})).await;
+    assert_lacks(&rival.get("/members").await.says(200, "because an operator has paused it").text(), "Resume");
+    assert_lacks(
+        &operator.submit(&message, "/health/resume", &[]).await.says(200, "goes on").text(),
+        "Nothing is being sent",
+    );
+    operator.wait_for(&message, "Accepted").await;
+}
+
+#[tokio::test]
+async fn pruned_mail_keeps_its_totals_and_offers_nothing_that_cannot_be_done() {
+    let world = World::with("keep_history = '20d'\nkeep_bodies = '1d'", json!({})).await;
+    let browser = Browser::operator(&world).await;
+    world.relay.on(At::Rcpt, Some("r2@example.org"), || "550 5.7.1 Blocked".into());
+    let (issue, message) = (world.send(&world.newsletter(3).await).await, world.message(json!({})).await);
+    world.closed(&issue, "sent").await;
+    browser.wait_for(&message, "Send again").await;
+    world.skip(seconds(3 * 24 * 3600));
+    assert_lacks(&browser.wait_for(&message, "No body to show").await.text(), "Send again");
+
+    world.skip(seconds(20 * 24 * 3600));
+    assert_lacks(&browser.wait_for(&issue, "have been pruned").await.says(200, "2 of 3 sent").text(), "Retry");
+    browser.wait_for(&format!("{issue}/readers?status=failed"), "Only the totals are left").await;
+    assert_lacks(&browser.wait_for("/search?q=r1@example.org", "older than the history").await.text(), "Left out");
+}

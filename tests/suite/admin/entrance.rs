@@ -27,6 +27,11 @@ async fn an_empty_server_prints_a_link_that_sets_it_up_once() {
     browser.get(&link).await.says(404, "no longer works");
     assert_eq!(set_up(PASSWORD).await.status, 404);
     assert_lacks(&installation.stored_text().await, PASSWORD);
+
+    installation.run(&["reset-password", "--email", "nobody@example.com"]).await.fails_with("nobody signs in");
+    let link = link_in(&installation.run(&["reset-password", "--email", OWNER]).await.stdout);
+    browser.submit(&link, &link, &[("password", OTHER_PASSWORD)]).await;
+    browser.sign_in(OWNER, OTHER_PASSWORD).await.says(200, "Overview");
 }
 
 #[tokio::test]

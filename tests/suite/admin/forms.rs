@@ -185,5 +185,5 @@ async fn a_new_key_is_shown_once_and_works_until_it_is_revoked() {
     shop.message(json!({})).await;
     browser.submit("/keys", "/keys/2/revoke", &[]).await.says(200, "Revoked");
     assert_eq!(shop.try_post("/messages", receipt(json!({}))).await.status, 401);
-    browser.get("/audit").await.says(200, "Key: revoke 2 owner@example.com");
+    browser.get("/audit").await.says(200, "Key: revoke No. 2 owner@example.com");
 }
