@@ -1,4 +1,4 @@
-//! Limits on tries at a password or a code.
+//! Limits on tries at a password or a code, and on asking for a link by mail.
 //!
 //! A try is written down before it is judged and taken back if it was right, so tries that arrive
 //! together, or at several nodes, cannot pass a limit between them.

@@ -4,6 +4,7 @@
 //! to send yet. So holding it proves nothing about the address, and it never opens an existing person.
 
 use super::Password;
+use super::guesses::Guess;
 use super::people::{self, Person};
 use super::sessions::{self, Session, Token};
 use super::tickets::{self, Letter, Purpose, Ticket};
@@ -15,9 +16,14 @@ use crate::store::{Tx, sql};
 use crate::tenancy::Manager;
 use crate::tenancy::members::{self, Membership};
 
+/// In a quarter of an hour.
+const MAX_AT_ONCE: i64 = 50;
+
 /// Mails an invitation to a member who has not joined yet, and returns a link that does the same.
 pub async fn send(by: &Manager, id: MemberId) -> Result<String> {
     let member = members::invitable(by, id).await?;
+    // Each is a mail to anyone, with the organisation's name in it, and perhaps from the operator's sender.
+    Guess::make(by, &[(format!("invitations by {}", by.organisation), MAX_AT_ONCE)]).await?;
     let heading = format!("Join {} on Postrider", member.name);
     let text = format!("You are invited by {}. The link works for seven days.", by.actor.name);
     let letter = Letter { heading: &heading, text: &text, button: "See the invitation" };

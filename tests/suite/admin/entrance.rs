@@ -212,3 +212,16 @@ async fn a_change_of_role_or_a_removal_holds_at_once() {
     editor.get("/messages").await.says(403, "not a member of any organisation");
     operator.submit("/members", "/members/1/remove", &[]).await.says(409, "last owner");
 }
+
+#[tokio::test]
+async fn mailed_links_are_capped() {
+    let world = World::new().await;
+    let browser = Browser::operator(&world).await;
+    world.post("/members", json!({"email": "ana@example.com", "role": "viewer"})).await;
+    for (action, most) in [("/forgot", 3), ("/members/2/invite", 50)] {
+        for number in 0..=most {
+            let seen = browser.submit("/members", action, &[("email", OWNER)]).await;
+            assert_eq!(seen.status, if number < most { 200 } else { 409 }, "{action}");
+        }
+    }
+}
