@@ -148,6 +148,12 @@ async fn pruned_mail_keeps_its_totals_and_offers_nothing_that_cannot_be_done() {
     assert_lacks(&browser.wait_for(&message, "No body to show").await.text(), "Send again");
 
     world.skip(seconds(20 * 24 * 3600));
+    // The first pruning may still be running, and would then put the next one an hour after this leap.
+    until("the next pruning", async || {
+        world.skip(seconds(120));
+        browser.get(&issue).await.text().contains("have been pruned")
+    })
+    .await;
     assert_lacks(&browser.wait_for(&issue, "have been pruned").await.says(200, "2 of 3 sent").text(), "Retry");
     browser.wait_for(&format!("{issue}/readers?status=failed"), "Only the totals are left").await;
     assert_lacks(&browser.wait_for("/search?q=r1@example.org", "older than the history").await.text(), "Left out");
