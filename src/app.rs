@@ -47,9 +47,10 @@ impl App {
         })))
     }
 
-    /// For a command that would mislead if it quietly made an empty database in the wrong folder.
+    /// For a command that would mislead if it quietly made an empty database in the wrong folder, and that
+    /// must not change the schema under a running server of an earlier version.
     pub async fn open_existing(settings: Settings, clock: Clock) -> anyhow::Result<Self> {
-        Store::check_exists(&settings)?;
+        Store::check_current(&settings).await?;
         Self::open(settings, clock).await
     }
 

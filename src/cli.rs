@@ -9,7 +9,7 @@ mod import;
 mod password;
 mod send;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -59,6 +59,8 @@ enum Command {
     ResetPassword(password::ResetPassword),
     /// Say what kind of bounce each file is, as a line of JSON
     InspectBounce(bounces::InspectBounce),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// The commands that open the database themselves, and so take settings.
@@ -125,6 +127,11 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Restore(restore) => restore.run().await,
         Command::CopyTo(copy) => copy.run().await,
         Command::InspectBounce(inspect) => inspect.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "postrider", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
     }
 }
 

@@ -69,6 +69,9 @@ pub trait Composer: Send + Sync {
     /// The same delivery must give the same Message-ID each time. A database error puts it back in
     /// the queue, `Forbidden` is a fault of its sender, and any other error is its `preparing-error`.
     async fn compose(&self, lane: &Lane, delivery: &Picked) -> Result<Outgoing>;
+
+    /// A chance to read together what these deliveries will soon need.
+    async fn look_ahead(&self, deliveries: &[&Picked]);
 }
 
 /// The running queue of this node. Clones are handles to the same one.

@@ -27,6 +27,7 @@ pub use writer::Tx;
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::settings::Settings;
+use anyhow::Context;
 use connect::Location;
 use writer::Writer;
 
@@ -52,6 +53,19 @@ impl Store {
             Location::Sqlite(path) if !path.exists() => anyhow::bail!("there is no database at {}", path.display()),
             _ => Ok(()),
         }
+    }
+
+    pub async fn check_current(settings: &Settings) -> anyhow::Result<()> {
+        Self::check_exists(settings)?;
+        let location = Location::from_settings(settings)?;
+        let db = location.writer().await.with_context(|| format!("cannot open {location}"))?;
+        let is_behind = migrations::is_behind(&db).await.with_context(|| format!("{location} has not been set up"));
+        db.close_connection().await;
+        anyhow::ensure!(
+            !is_behind?,
+            "{location} is an earlier version's; use that version, or run `serve` to upgrade it"
+        );
+        Ok(())
     }
 
     /// The settings of the database server by which a crash or a failover could undo a claim.

@@ -20,6 +20,7 @@ mod sink;
 mod smtp_client;
 mod soak;
 mod speed;
+mod wide;
 
 use std::path::PathBuf;
 
@@ -44,6 +45,8 @@ enum Command {
     Speed(speed::Options),
     /// Measure how long single messages take, alone and beside other work
     Latency,
+    /// Time the other features, each at a usual size and at ten times that
+    Wide(wide::Options),
     /// Import and freeze a million readers
     List(list::Options),
     /// Time every page of the admin beside a million readers and ten million deliveries
@@ -73,6 +76,7 @@ async fn main() -> anyhow::Result<()> {
     match cli.command {
         Command::Speed(options) => speed::run(&setup, options).await,
         Command::Latency => latency::run(&setup).await,
+        Command::Wide(options) => wide::run(&setup, options).await,
         Command::List(options) => list::run(&setup, options).await,
         Command::Admin(options) => admin::run(&setup, options).await,
         Command::Crash(options) => crash::run(&setup, options).await,

@@ -24,8 +24,8 @@ pub struct Tally {
     /// When each reader from this number on got her message.
     pub watch_from: Option<usize>,
     pub watched: HashMap<usize, Instant>,
-    /// If it is there to be filled: the first line of each message.
-    pub first_lines: Option<Vec<String>>,
+    /// If it is there to be filled: all messages, one after another.
+    pub kept: Option<Vec<u8>>,
     /// Readers whose number is a multiple of this are refused as unknown.
     pub dead_every: Option<usize>,
     pub trouble: Option<Trouble>,
@@ -139,6 +139,7 @@ async fn converse(mut socket: TcpStream, tally: Arc<Mutex<Tally>>, delay: Durati
         reader: None,
         is_dead: false,
         body_bytes: None,
+        message: Vec::new(),
     };
     talk.answer(Step::Greeting, b"220 sink ESMTP\r\n");
     loop {
@@ -171,6 +172,7 @@ struct Talk {
     is_dead: bool,
     /// How much of a message has passed, while one is passing.
     body_bytes: Option<usize>,
+    message: Vec<u8>,
 }
 
 impl Talk {
@@ -206,22 +208,23 @@ impl Talk {
     }
 
     fn take_body(&mut self, input: &[u8], so_far: usize) -> Option<usize> {
-        if so_far == 0
-            && let Some(end) = memchr::memchr(b'\r', input)
-            && let Some(lines) = &mut lock(&self.tally).first_lines
-        {
-            lines.push(String::from_utf8_lossy(&input[..end]).into());
+        let end = memchr::memmem::find(input, b"\r\n.\r\n");
+        // The end may lie across two reads.
+        let passed = end.unwrap_or(input.len().saturating_sub(4));
+        if lock(&self.tally).kept.is_some() {
+            self.message.extend(&input[..passed]);
         }
-        let Some(end) = memchr::memmem::find(input, b"\r\n.\r\n") else {
-            // The end may lie across two reads.
-            let passed = input.len().saturating_sub(4);
+        let Some(end) = end else {
             self.body_bytes = Some(so_far + passed);
             return (passed > 0).then_some(passed);
         };
         let is_kept = !matches!(self.answer(Step::Dot, b"250 2.0.0 Ok\r\n"), Some(Act::Throttle | Act::HangUp));
         if let Some(number) = self.reader.take().filter(|_| is_kept) {
-            lock(&self.tally).count(number, so_far + end);
+            let mut tally = lock(&self.tally);
+            tally.count(number, so_far + end);
+            tally.kept.iter_mut().for_each(|kept| kept.extend(&self.message));
         }
+        self.message.clear();
         self.body_bytes = None;
         Some(end + 5)
     }

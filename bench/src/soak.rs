@@ -19,7 +19,7 @@ pub struct Options {
 }
 
 pub async fn run(setup: &Setup, Options { minutes }: Options) -> anyhow::Result<()> {
-    let (sink, hooks) = (Sink::start(Duration::ZERO).await?, Sink::speaking(crate::ses::converse).await?);
+    let (sink, hooks) = (Sink::start(Duration::ZERO).await?, Sink::speaking(crate::wide::count_calls).await?);
     let installation = Installation::new(setup, &[]).await?;
     let node = installation.serve().await?;
     let api = &node.api;
@@ -51,6 +51,6 @@ pub async fn run(setup: &Setup, Options { minutes }: Options) -> anyhow::Result<
         sink.tally().total
     );
     // The first two sixths fill the caches, each of which has a bound.
-    anyhow::ensure!(means.last() <= means.get(2).map(|settled| settled * 1.1).as_ref(), "memory keeps growing");
+    anyhow::ensure!(means.last() <= means.get(2).map(|settled| settled * 1.05).as_ref(), "memory keeps growing");
     Ok(())
 }

@@ -144,7 +144,7 @@ async fn issue(setup: &Setup, sink: &Sink, count: usize, load: Load, work: Work)
         }
         Work::Events => {
             account["events"] = json!({"provider": "postmark", "key": node.api.key});
-            sink.tally().first_lines = Some(Vec::new());
+            sink.tally().kept = Some(Vec::new());
         }
         _ => {}
     }
@@ -152,15 +152,16 @@ async fn issue(setup: &Setup, sink: &Sink, count: usize, load: Load, work: Work)
     let issue = node.api.draft(&node.api.newsletter(content::csv(count)).await?, load.bytes).await?;
     let press = async { node.api.post(&format!("{issue}/send"), json!({})).await.map(drop) };
     let sending = measure(sink, count, Some(&node), press).await?;
-    let Some(marks) = sink.tally().first_lines.take() else { return Ok(sending) };
-    events(&node, &issue, marks, count).await
+    let Some(copies) = sink.tally().kept.take() else { return Ok(sending) };
+    let copies = String::from_utf8(copies)?;
+    let marks = copies.split("X-Postrider-Id: ").skip(1).filter_map(|rest| rest.lines().next());
+    events(&node, &issue, marks.map(String::from).collect(), count).await
 }
 
-/// `marks` are the header lines by which the copies are known, those of the summary's among them.
+/// `marks` are what the copies are known by.
 async fn events(node: &Node, issue: &str, marks: Vec<String>, count: usize) -> anyhow::Result<Measured> {
     let event = move |number: usize| {
-        let (kind, mark) =
-            (if number.is_multiple_of(50) { "Bounce" } else { "Delivery" }, marks[number].rsplit(' ').next());
+        let (kind, mark) = (if number.is_multiple_of(50) { "Bounce" } else { "Delivery" }, &marks[number]);
         json!({"RecordType": kind, "Type": "HardBounce", "Details": "550 5.1.1 no such user", "Metadata": {"postrider_id": mark}}).to_string()
     };
     let (login, kilobytes) =

@@ -74,7 +74,10 @@ impl Import {
                 id.into()
             }
             (None, Some(from)) => {
-                client.post("/newsletters", json!({"name": self.newsletter, "from": from})).await?["id"].take()
+                let id =
+                    client.post("/newsletters", json!({"name": self.newsletter, "from": from})).await?["id"].take();
+                eprintln!("Started the newsletter {:?}, with the id {id}.", self.newsletter);
+                id
             }
             (None, None) => bail!("there is no newsletter {:?}; add --from ADDRESS to start it", self.newsletter),
         };
@@ -134,7 +137,7 @@ pub async fn follow(client: &Client, id: &Value) -> anyhow::Result<Value> {
 }
 
 pub async fn report(client: &Client, import: &Value) -> anyhow::Result<()> {
-    let what = if import["dry_run"] == true { "Nothing was changed. An import would give" } else { "Imported" };
+    let what = if import["dry_run"] == true { "No reader was changed. An import would give" } else { "Imported" };
     println!("{what}: {}.", listed(import, &ROW_COUNTS).replace(", 1 duplicates", ", 1 duplicate"));
     if number(&import["kept_out"]) > 0 {
         println!("{} had left the newsletter, and stay out.", import["kept_out"]);

@@ -17,7 +17,7 @@ pub struct ResetPassword {
 
 impl ResetPassword {
     pub async fn run(self) -> anyhow::Result<()> {
-        let app = App::open(self.configured.settings, Clock::default()).await?;
+        let app = App::open_existing(self.configured.settings, Clock::default()).await?;
         let link = resets::rescue_locally(&app, &self.email).await;
         app.store.close().await;
         println!("This link works for a day. It sets a new password, and turns two-step sign-in off:\n\n    {}", link?);

@@ -18,9 +18,15 @@ pub struct Send {
     /// The subject, which may have merge tags
     #[arg(long)]
     subject: Option<String>,
-    /// Instead of a file, an issue that exists: send it, resume it, or follow it
+    /// Instead of a file, an issue that exists: send it if it is a draft, or else follow it
     #[arg(long, conflicts_with_all = ["file", "newsletter", "subject"])]
     issue: Option<i64>,
+    /// Go on with an issue that has been stopped or held
+    #[arg(long, requires = "issue", conflicts_with = "test")]
+    resume: bool,
+    /// Send the file even if the newsletter has lately had the same issue
+    #[arg(long, conflicts_with = "issue")]
+    again: bool,
     /// What an inbox shows after the subject
     #[arg(long, conflicts_with = "issue")]
     preheader: Option<String>,
@@ -60,7 +66,11 @@ impl Send {
                     .await?
                     .with_context(|| format!("there is no newsletter {newsletter:?}"))?;
                 let body = json!({"subject": self.subject, "preheader": self.preheader, if is_html { "html" } else { "markdown" }: text});
-                client.post(&format!("/newsletters/{id}/issues"), body).await?
+                let issues = format!("/newsletters/{id}/issues");
+                if !self.again && self.test.is_none() {
+                    check_is_new(&client, &issues, &body).await?;
+                }
+                client.post(&issues, body).await?
             }
             _ => bail!("give a file with --newsletter and --subject, or --issue"),
         };
@@ -69,6 +79,11 @@ impl Send {
             return rehearse(&client, &id, &to).await;
         }
         let press = match issue["status"].as_str() {
+            Some(status @ ("paused" | "partial" | "failed" | "draft"))
+                if !self.resume && (status != "draft" || issue["reason"].is_string()) =>
+            {
+                bail!("{}\nAdd --resume to send it to those who are waiting.", describe(&issue))
+            }
             Some("draft" | "scheduled") => Some(("send", json!({"at": self.at, "time_zone": self.time_zone}))),
             Some("paused" | "partial" | "failed") => Some(("resume", json!({}))),
             _ => None,
@@ -93,11 +108,26 @@ impl Send {
     }
 }
 
+/// A command that is run again, by a retry or from the shell's history, must not mail everyone again.
+async fn check_is_new(client: &Client, issues: &str, new: &Value) -> anyhow::Result<()> {
+    for issue in client.get(&format!("{issues}?limit=10")).await?["data"].as_array().into_iter().flatten() {
+        let (id, status) = (&issue["id"], issue["status"].as_str().unwrap_or_default());
+        let source = client.get(&format!("/issues/{id}/source")).await?;
+        let has_started = status == "scheduled" || number(&issue["counts"]["total"]) > 0 || status == "sending";
+        if has_started && ["subject", "markdown", "html"].iter().all(|part| source[part] == new[part]) {
+            bail!(
+                "issue {id} has the same subject and text, and is {status}. `--issue {id}` shows it, and --again sends a new one"
+            );
+        }
+    }
+    Ok(())
+}
+
 async fn rehearse(client: &Client, id: &Value, to: &str) -> anyhow::Result<()> {
     client.post(&format!("/issues/{id}/test"), json!({"to": to})).await?;
     let preflight = client.get(&format!("/issues/{id}/preflight")).await?;
     println!(
-        "A test copy is on its way to {to}. `postrider send --issue {id}` sends it to {} readers.",
+        "A test copy is on its way to {to}. `postrider send --issue {id}` sends it to the list, which has {}.",
         preflight["recipients"]
     );
     let warnings = preflight["warnings"].as_array().into_iter().flatten().map(|warning| &warning["text"]);

@@ -1,5 +1,6 @@
 //! Reads the parts of a request, with errors that name the field at fault.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
@@ -8,6 +9,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use futures_util::{Stream, StreamExt, stream};
 use serde::de::DeserializeOwned;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -22,9 +24,28 @@ pub const MAX_MESSAGE_JSON: u64 = MAX_BYTES as u64;
 /// Bytes a second below which a body is not waited for.
 const SLOWEST: f64 = 4000.0;
 
-/// How long a client may send nothing in the middle of a body.
-#[derive(Clone, Copy)]
-pub struct Patience(pub Duration);
+/// A body beyond this is held several times over while it is parsed and stored.
+const LARGE: usize = 2 << 20;
+
+/// What a request's body may take. The listener keeps a clone until the request is answered.
+#[derive(Clone)]
+pub struct Allowance {
+    /// How long the client may send nothing.
+    patience: Duration,
+    large_places: Arc<Semaphore>,
+    place: Arc<OnceCell<OwnedSemaphorePermit>>,
+}
+
+impl Allowance {
+    pub fn new(patience: Duration, large_places: Arc<Semaphore>) -> Self {
+        Self { patience, large_places, place: Arc::default() }
+    }
+
+    async fn take_large_place(&self) -> Result<()> {
+        let taken = self.place.get_or_try_init(|| self.large_places.clone().acquire_owned());
+        tokio::time::timeout(self.patience, taken).await.map_err(|_| Error::Busy)?.map(drop).map_err(Error::internal)
+    }
+}
 
 /// The caller, if their API key has the right `R`. It is checked before any body is read.
 pub struct By<R>(pub R);
@@ -112,11 +133,15 @@ pub async fn whole_body(request: Request, limit: u64) -> Result<Vec<u8>> {
         return Err(too_large());
     }
     let mut bytes = Vec::with_capacity(declared.min(1 << 20) as usize);
+    let allowance = request.extensions().get::<Allowance>().cloned();
     let mut chunks = std::pin::pin!(chunks(request));
     while let Some(chunk) = chunks.next().await {
         bytes.extend_from_slice(&chunk?);
         if bytes.len() as u64 > limit {
             return Err(too_large());
+        }
+        if let Some(allowance) = allowance.as_ref().filter(|_| bytes.len() > LARGE) {
+            allowance.take_large_place().await?;
         }
     }
     Ok(bytes)
@@ -128,7 +153,8 @@ pub fn declared_length(headers: &HeaderMap) -> u64 {
 
 /// A body as it arrives.
 pub fn chunks(request: Request) -> impl Stream<Item = Result<Bytes>> {
-    let patience = request.extensions().get().map_or(Duration::from_secs(30), |Patience(patience)| *patience);
+    let patience =
+        request.extensions().get().map_or(Duration::from_secs(30), |allowance: &Allowance| allowance.patience);
     // Each byte buys a little time, up to `patience`. So a trickle runs out of it as silence does.
     stream::unfold((request.into_body().into_data_stream(), patience), move |(mut body, left)| async move {
         let began = Instant::now();

@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::header;
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::{Extension, Router};
@@ -18,24 +17,13 @@ use tokio_io_timeout::TimeoutStream;
 use tokio_util::sync::CancellationToken;
 use tower_layer::Layer;
 
-use super::extract::{Patience, declared_length};
+use super::extract::Allowance;
 use crate::app::App;
-use crate::error::{Error, Result};
 use crate::sockets::accept;
 
 const MAX_CONNECTIONS: usize = 4000;
 const MAX_HEAD: usize = 64 * 1024;
-/// A body beyond this is held several times over while it is parsed and stored.
-const LARGE: u64 = 2 << 20;
-
-/// Places for requests with large bodies.
-struct Large(Semaphore);
-
-impl Default for Large {
-    fn default() -> Self {
-        Self(Semaphore::new(4))
-    }
-}
+const LARGE_BODIES_AT_ONCE: usize = 4;
 
 /// Serves until `closing` is cancelled and the requests under way are answered.
 pub async fn serve(app: App, router: Router, listener: TcpListener, closing: CancellationToken) {
@@ -43,7 +31,8 @@ pub async fn serve(app: App, router: Router, listener: TcpListener, closing: Can
     let (mut http, connections) = (http1::Builder::new(), GracefulShutdown::new());
     // The wait for a head is also the wait between two requests.
     http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(MAX_HEAD);
-    let router = router.layer(axum::middleware::from_fn_with_state(app, bound));
+    let router = router
+        .layer(axum::middleware::from_fn_with_state((app, Arc::new(Semaphore::new(LARGE_BODIES_AT_ONCE))), bound));
     // With every place taken, new clients wait in the system's backlog.
     let next = async || (places.clone().acquire_owned().await, accept(&listener).await);
     while let Some((place, (socket, peer))) = closing.run_until_cancelled(next()).await {
@@ -57,19 +46,11 @@ pub async fn serve(app: App, router: Router, listener: TcpListener, closing: Can
     connections.shutdown().await;
 }
 
-async fn bound(State(app): State<App>, mut request: Request, next: Next) -> Result<Response> {
-    let patience = app.settings.client_timeout;
-    request.extensions_mut().insert(Patience(patience));
-    // An import is stored as it comes, and may take long.
-    let is_large = (declared_length(request.headers()) > LARGE
-        || request.headers().contains_key(header::TRANSFER_ENCODING))
-        && !request.uri().path().ends_with("/imports");
-    let large = app.part::<Large>();
-    let mut _place = None;
-    if is_large {
-        _place = Some(tokio::time::timeout(patience, large.0.acquire()).await.map_err(|_| Error::Busy)?);
-    }
+async fn bound(State((app, large_places)): State<(App, Arc<Semaphore>)>, mut request: Request, next: Next) -> Response {
+    let allowance = Allowance::new(app.settings.client_timeout, large_places);
+    request.extensions_mut().insert(allowance.clone());
     let response = next.run(request).await;
+    drop(allowance);
     app.meters.http_responses.get_or_create(&[("class", response.status().as_str()[..1].into())]).inc();
-    Ok(response)
+    response
 }

@@ -54,7 +54,10 @@ pub async fn rescue_locally(app: &App, email: &Address) -> Result<String> {
 }
 
 async fn issue_rescue(app: &App, tx: &Tx, email: &Address) -> Result<String> {
-    let person = Person::find(tx, email).await?.ok_or(Error::invalid("email", "nobody signs in with this address"))?;
+    let person = Person::find(tx, email).await?.ok_or(Error::invalid(
+        "email",
+        "nobody signs in with this address yet; it takes an invitation, or the set-up link that `serve` logs",
+    ))?;
     tickets::issue(app, tx, Purpose::Rescue, person.id.0).await
 }
 

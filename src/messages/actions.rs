@@ -9,6 +9,7 @@ use super::retention;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::MessageId;
+use crate::queue::held;
 use crate::queue::{Status, rows};
 use crate::store::{Tx, sql};
 use crate::tenancy::{Sender, Tenant};
@@ -87,6 +88,9 @@ async fn reschedule(by: &Sender, external_id: &str, changes: &MessageFields) -> 
     let mut record: Record = serde_json::from_str(&stored).map_err(Error::internal)?;
     record.send_earliest_at = changes.send_earliest_at.or(record.send_earliest_at);
     record.expires_at = changes.expires_at.or(record.expires_at);
+    if changes.send_earliest_at.is_none() && held::count(&tx, Some(message.id)).await? > 0 {
+        return Err(message.conflict("and a restore holds it back; retry it, or give it a send_earliest_at"));
+    }
     let due_at = changes.send_earliest_at.or(message.send_earliest_next_attempt_at).unwrap_or(by.now());
     if !rows::reschedule(&tx, message.id, due_at, record.expires_at).await? {
         return Err(message.conflict("so it is too late to reschedule it"));
@@ -107,7 +111,7 @@ pub async fn cancel(by: &Sender, id: &str) -> Result<Message> {
     log::load(by, &by.store, id).await
 }
 
-/// Tries again for the recipients to whom it was not sent, with the same Message-ID.
+/// Tries again for the recipients to whom it was not sent, with the same Message-ID. That ends a restore's hold.
 pub async fn retry(by: &Sender, id: &str) -> Result<Message> {
     let message = log::load(by, &by.store, id).await?;
     let content = message.content(by).await?;
@@ -118,7 +122,8 @@ pub async fn retry(by: &Sender, id: &str) -> Result<Message> {
         return Err(message.conflict("and was never rendered; send it again instead"));
     }
     let tx = by.store.write().await?;
-    if !rows::retry_message(&tx, message.id, by.now()).await? {
+    let was_held = held::release(&tx, message.id, by.now()).await?;
+    if !was_held && !rows::retry_message(&tx, message.id, by.now()).await? {
         return Err(message.conflict("and has no recipient to retry"));
     }
     by.commit(tx, "message.retry", id).await?;

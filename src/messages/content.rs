@@ -73,9 +73,12 @@ pub struct Submitted {
 
 impl Content {
     pub async fn load(db: &Db, id: MessageId) -> Result<Option<Self>> {
-        match sql!(db, "SELECT content, blob_id FROM message_bodies WHERE message_id = {id}", id).optional().await? {
-            Some((inline, blob)) => Self::read(db, inline, blob).await.map(Some),
-            None => Ok(None),
+        let row = || sql!(db, "SELECT content, blob_id FROM message_bodies WHERE message_id = {id}", id).optional();
+        let Some((inline, blob)) = row().await? else { return Ok(None) };
+        match Self::read(db, inline, blob).await {
+            // It was pruned or erased while its parts were being read.
+            Err(_) if row().await?.is_none() => Ok(None),
+            read => read.map(Some),
         }
     }
 

@@ -9,7 +9,6 @@ use regex::{NoExpand, Regex};
 
 use super::content::{Content, Record, Source};
 use super::notices::{SECRET, secret_of};
-use super::prepare::Prepared;
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
@@ -17,10 +16,9 @@ use crate::feedback::codes::{Codes, Copy, Purpose};
 use crate::ids::{BlobId, MessageId};
 use crate::mail::submitted::{self, OURS, is_control_header};
 use crate::mail::{Body, Letter, NoValues};
-use crate::queue::rows::Start;
 use crate::queue::{Lane, Picked};
 use crate::recent::Recent;
-use crate::store::sql;
+use crate::store::{Rows, When, sql};
 use crate::templates::Kind;
 use crate::tenancy::domains;
 use crate::transport::Outgoing;
@@ -51,41 +49,50 @@ pub async fn compose(app: &App, lane: &Lane, delivery: &Picked, id: MessageId) -
     Ok(Outgoing { author: stored.record.from.address.clone(), ..Outgoing::new(from, delivery.email.clone(), bytes) })
 }
 
-/// Small messages that were just taken in, since most leave within moments.
-type Fresh = Recent<MessageId, (String, Timestamp, Record, String)>;
-const FRESH_BYTES: usize = 16 * 1024;
+#[derive(sqlx::FromRow)]
+struct Row {
+    id: MessageId,
+    external_id: String,
+    created_at: Timestamp,
+    record: String,
+    content: Option<String>,
+    blob_id: Option<BlobId>,
+}
 
-/// Called for each new message.
-pub(super) fn note_stored(app: &App, id: MessageId, message: &Prepared, now: Timestamp) {
-    let fresh = app.part::<Fresh>();
-    // After a rollback, SQLite gives the same id to another message.
-    fresh.take(&id);
-    let is_small = |json: &&String| json.len() <= FRESH_BYTES;
-    if let Some(json) = message.inline.as_ref().filter(is_small).filter(|_| matches!(message.start(now), Start::Now)) {
-        fresh.put(id, (message.external_id.clone(), now, message.record.clone(), json.clone()));
-    }
+/// Small messages that are about to leave.
+type Ahead = Recent<MessageId, Row>;
+const SMALL: i64 = 16 * 1024;
+
+/// Reads the small ones among these with one query, where each would otherwise take its own.
+pub async fn look_ahead(app: &App, ids: &[MessageId]) -> Result<()> {
+    let ahead = app.part::<Ahead>();
+    read(app, ids, Some(SMALL)).await?.into_iter().for_each(|row| ahead.put(row.id, row));
+    Ok(())
 }
 
 async fn load(app: &App, id: MessageId) -> Result<Stored> {
-    let (external_id, created_at, record, inline, blob) = match app.part::<Fresh>().take(&id) {
-        Some((external_id, created_at, record, json)) => (external_id, created_at, record, Some(json), None),
-        None => read(app, id).await?,
+    let row = match app.part::<Ahead>().take(&id) {
+        Some(row) => row,
+        None => read(app, &[id], None).await?.pop().ok_or(Error::NotFound("body for this message"))?,
     };
+    let record: Record = serde_json::from_str(&row.record).map_err(Error::internal)?;
     // Mail clients sort by the date, so a scheduled message must not look days old.
-    let date = created_at.max(record.send_earliest_at.unwrap_or_default());
-    Ok(Stored { external_id, date, record, content: Content::read(&app.store, inline, blob).await? })
+    let date = row.created_at.max(record.send_earliest_at.unwrap_or_default());
+    let content = Content::read(&app.store, row.content, row.blob_id).await?;
+    Ok(Stored { external_id: row.external_id, date, record, content })
 }
 
-async fn read(app: &App, id: MessageId) -> Result<(String, Timestamp, Record, Option<String>, Option<BlobId>)> {
-    let (external_id, created_at, record, inline, blob): (_, _, String, _, _) = sql!(
+async fn read(app: &App, ids: &[MessageId], most_bytes: Option<i64>) -> Result<Vec<Row>> {
+    sql!(
         app.store,
-        "SELECT m.external_id, m.created_at, m.record, b.content, b.blob_id
-         FROM messages m JOIN message_bodies b ON b.message_id = m.id WHERE m.id = {id}",
-        id,
+        "SELECT m.id, m.external_id, m.created_at, m.record, b.content, b.blob_id
+         FROM {ids} AS r CROSS JOIN messages m CROSS JOIN message_bodies b
+         WHERE m.id = r.id AND b.message_id = m.id AND {is_small}",
+        ids = Rows::ids(ids),
+        is_small = When("octet_length(b.content) <= ?", most_bytes),
     )
-    .one("body for this message")
-    .await?;
-    Ok((external_id, created_at, serde_json::from_str(&record).map_err(Error::internal)?, inline, blob))
+    .all()
+    .await
 }
 
 fn relayed(stored: &Stored, message: &[u8], lane: &Lane) -> Vec<u8> {

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::content::{Source, Submitted};
-use super::copies;
 use super::fields::{Guarantee, MessageFields};
 use super::prepare::{Origin, Prepared, prepare};
 use crate::app::App;
@@ -182,12 +181,12 @@ impl Together for Write {
                 }
             });
         }
-        insert(app, tx, &messages, now).await?;
+        insert(tx, &messages, now).await?;
         Ok(answers)
     }
 }
 
-pub(super) async fn insert(app: &App, tx: &Tx, messages: &[&Prepared], now: Timestamp) -> Result<()> {
+pub(super) async fn insert(tx: &Tx, messages: &[&Prepared], now: Timestamp) -> Result<()> {
     if messages.is_empty() {
         return Ok(());
     }
@@ -204,7 +203,6 @@ pub(super) async fn insert(app: &App, tx: &Tx, messages: &[&Prepared], now: Time
     let ids: HashMap<String, MessageId> = made.all().await?.into_iter().collect();
     let numbered = messages.iter().map(|message| Some((*ids.get(&message.external_id)?, *message)));
     let numbered = numbered.collect::<Option<Vec<_>>>().ok_or(Error::NotFound("message"))?;
-    numbered.iter().for_each(|(id, message)| copies::note_stored(app, *id, message, now));
     fill(tx, &numbered, now).await
 }
 

@@ -78,7 +78,7 @@ impl Notice {
     }
 
     pub async fn queue(&self, app: &App, tx: &Tx) -> Result<()> {
-        intake::insert(app, tx, &self.0.iter().collect::<Vec<_>>(), app.now()).await
+        intake::insert(tx, &self.0.iter().collect::<Vec<_>>(), app.now()).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! Makes each reader's copy of an issue, from a rendition that is encoded once and kept for a day.
+//! Makes each reader's copy of an issue, from its stored rendition, which is kept encoded while it is in use.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,8 +19,9 @@ use crate::store::sql;
 use crate::tenancy::domains;
 use crate::transport::Outgoing;
 
-const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
-/// Beyond this many bytes, the editions that were loaded first make room.
+/// Since its last use. Loading one again is a single read.
+const KEPT_FOR: Duration = Duration::from_secs(60);
+/// Beyond this many bytes, the editions that were used longest ago make room.
 const ROOM: usize = 32 * 1024 * 1024;
 
 struct Edition {
@@ -66,14 +67,14 @@ impl Editions {
     }
 
     fn cell(&self, key: Key) -> Arc<OnceCell<Edition>> {
-        let mut cache = self.cache.lock();
-        if let Some((_, cell)) = cache.get(&key) {
+        let (now, mut cache) = (self.app.now(), self.cache.lock());
+        if let Some((used_at, cell)) = cache.get_mut(&key) {
+            *used_at = now;
             return cell.clone();
         }
-        let now = self.app.now();
         let mut newest_first: Vec<_> =
-            cache.drain().filter(|(_, (loaded_at, _))| now.since(*loaded_at) < KEPT_FOR).collect();
-        newest_first.sort_by_key(|(_, (loaded_at, _))| std::cmp::Reverse(*loaded_at));
+            cache.drain().filter(|(_, (used_at, _))| now.since(*used_at) < KEPT_FOR).collect();
+        newest_first.sort_by_key(|(_, (used_at, _))| std::cmp::Reverse(*used_at));
         let mut size = 0;
         cache.extend(newest_first.into_iter().take_while(|(_, (_, cell))| {
             size += cell.get().map_or(0, |edition| edition.text.size() + edition.html.size());

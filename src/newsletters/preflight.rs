@@ -92,16 +92,17 @@ pub async fn run(by: &Viewer, id: IssueId) -> Result<Preflight> {
     let mut warnings = Vec::new();
     let mut warn = |about, text: String| warnings.push(Warning { about, text });
     let links = publication.tracking.then(|| codes::links(&by.settings));
-    let rendition = mail::render(issues::load_source(db, id).await?, links).await?;
-    let (subject, html) = (rendition.subject.fill(&NoValues), rendition.html.fill(&NoValues));
+    let source = issues::load_source(db, id).await?;
+    // Looked for before rendering, since Markdown takes the stars off Mailchimp's.
+    let written = [&source.subject, source.preheader.as_deref().unwrap_or_default(), &source.source];
+    let foreign_tag = written.iter().find_map(|text| FOREIGN_TAG.find(text)).map(|tag| tag.as_str().to_string());
+    let rendition = mail::render(source, links).await?;
+    let html = rendition.html.fill(&NoValues);
     let size = html.len() + rendition.targets.len() * CODE_BYTES;
     if size > GMAIL_CLIP {
         warn("size", format!("its HTML has {} KB, and Gmail cuts a mail off at about 102", size / 1024));
     }
-    let targets = rendition.targets.iter().map(|target| target.fill(&NoValues));
-    if let Some(tag) =
-        [subject, html].into_iter().chain(targets).find_map(|text| Some(FOREIGN_TAG.find(&text)?.as_str().to_string()))
-    {
+    if let Some(tag) = foreign_tag {
         warn("merge_tags", format!("{tag} looks like another service's merge tag, and would go out as it is"));
     }
     if publication.branding.postal_address.is_none() {

@@ -6,6 +6,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use tempfile::TempDir;
@@ -91,7 +92,8 @@ pub async fn restore(settings: Settings, file: &Path) -> anyhow::Result<Restored
     let key = key.context("this backup does not hold its secret key; set POSTRIDER_SECRET_KEY to it")?;
     let staged = Settings { secret_key: Some(key.clone()), ..in_folder(&settings, folder.path()) };
     let app = App::open(staged, Clock::default()).await?;
-    let held = hold::after_restore(&app, taken_at).await?;
+    let held =
+        hold::copy(&app.store, &format!("restored from a backup of {taken_at}"), app.now().since(taken_at)).await?;
     if !has_key {
         secrets::keep(&key_file, &key)?;
     }
@@ -107,13 +109,17 @@ pub async fn restore(settings: Settings, file: &Path) -> anyhow::Result<Restored
 }
 
 /// Returns how many rows were copied. Two live copies would each send the waiting mail, so the source is
-/// retired before the copy is committed. If that commit then fails, this can be run again.
+/// retired before the copy is committed. If that commit then fails, this can be run again,
+/// and the second copy is held as a restore is.
 pub async fn copy_to(settings: Settings, url: String) -> anyhow::Result<u64> {
     ensure!(settings.database_url.is_none(), "copy-to starts from SQLite; leave database_url out");
     Store::check_exists(&settings)?;
     let source = Store::open(&settings).await?;
     let _alone = source.lock_out_others().context("stop the server first")?;
     let target = Store::open(&Settings { database_url: Some(url), ..settings }).await?;
+    if sql!(source, "SELECT retired FROM installation").value().await? {
+        hold::copy(&source, "copied from a database that had been copied before", Duration::ZERO).await?;
+    }
     let copy = source.copy_into(&target).await?;
     sql!(copy.db(), "UPDATE installation SET retired = FALSE").run().await?;
     sql!(copy.db(), "DELETE FROM nodes").run().await?;

@@ -3,18 +3,18 @@
 //! A backup does not know what went after it was taken. So whatever must never go twice waits for a
 //! person: issues one by one, and `at_most_once` messages singly or all together.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::app::App;
-use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::newsletters::send;
 use crate::queue::held;
-use crate::store::{Db, Signal, Tx, sql};
+use crate::store::{Db, Signal, Store, Tx, sql};
 use crate::tenancy::Operator;
 
-#[derive(Serialize, sqlx::FromRow, ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub struct Sending {
     /// Why nothing is being sent; null while all is as usual. Mail is still accepted.
     pub paused: Option<String>,
@@ -44,7 +44,8 @@ pub struct Held {
 }
 
 pub async fn state(db: &Db) -> Result<Sending> {
-    sql!(db, "SELECT paused, (SELECT COUNT(*) FROM held) AS held_messages FROM installation").one("row").await
+    let paused = sql!(db, "SELECT paused FROM installation").value().await?;
+    Ok(Sending { paused, held_messages: held::count(db, None).await? })
 }
 
 pub async fn set_paused(tx: &Tx, reason: Option<&str>) -> Result<()> {
@@ -78,19 +79,24 @@ pub async fn resume(by: &Operator, Resuming { held_messages }: Resuming) -> Resu
     }
 }
 
-/// For a copy that no server uses yet.
-pub(super) async fn after_restore(app: &App, taken_at: Timestamp) -> anyhow::Result<Held> {
-    // Links in mail that went after the backup name ids that it does not know. They must not come to fit others.
-    app.store
-        .skip_ids(
-            |table| if matches!(table, "deliveries" | "messages" | "subscribers") { 1_000_000_000 } else { 10_000 },
-        )
-        .await?;
-    let tx = app.store.write().await?;
-    let reason = format!("it was restored from a backup of {taken_at}");
-    set_paused(&tx, Some(&reason)).await?;
+/// For a copy that no server uses yet, whose twin may have gone on for as long as `apart`.
+pub(super) async fn copy(store: &Store, cause: &str, apart: Duration) -> anyhow::Result<Held> {
+    // Links in the twin's mail name ids that this copy does not know, and they must not come to fit others.
+    // The gap grows with time, since the twin may itself be an earlier restore of the same backup.
+    let millis = apart.as_millis() as i64;
+    let gap = |table: &str| match table {
+        "deliveries" | "messages" | "subscribers" => 1_000_000_000 + 20 * millis,
+        _ => 10_000 + millis / 100,
+    };
+    store.skip_ids(gap).await?;
+    let tx = store.write().await?;
+    set_paused(&tx, Some(&format!("it was {cause}"))).await?;
     sql!(tx, "DELETE FROM nodes").run().await?;
-    let doubt = format!("held, because the server was restored from a backup of {taken_at} and it may have gone since");
+    // These may have been ended or used up since.
+    sql!(tx, "DELETE FROM sessions").run().await?;
+    sql!(tx, "DELETE FROM tickets").run().await?;
+    let doubt = format!("held, because the server was {cause} and it may have gone since");
+    held::doubt_all(&tx).await?;
     let held = Held { issues: send::hold_all(&tx, &doubt).await?, messages: held::hold_all(&tx, &doubt).await? };
     tx.commit().await?;
     Ok(held)

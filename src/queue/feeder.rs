@@ -147,7 +147,7 @@ impl Feeder {
     }
 
     async fn fetch(&mut self, mut wants: Wants) -> Result<()> {
-        let Shared { app, node, board, ledger, .. } = &*self.shared;
+        let Shared { app, node, board, ledger, composer, .. } = &*self.shared;
         let holder = node.id();
         wants.picks.sort_by_key(|(lane, _)| std::cmp::Reverse(lane.priority.min(0)));
         wants.picks.truncate(PICKS_AT_ONCE);
@@ -164,6 +164,7 @@ impl Feeder {
         self.doubtful.extend(picks.iter().flat_map(|(pick, _)| &pick.rows).map(|row| row.id));
         tx.commit().await?;
         self.doubtful.clear();
+        composer.look_ahead(&Vec::from_iter(picks.iter().flat_map(|(pick, _)| &pick.rows))).await;
 
         let mut board = board.lock();
         for (pick, lane) in picks {

@@ -2,14 +2,53 @@
 //!
 //! They wait as any does that has no next attempt. Their own times are kept beside them.
 
-use super::rows::CHUNK;
+use super::rows::{CHUNK, WAITING};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{DeliveryId, MessageId};
-use crate::store::{Fragment, Rows, Signal, Tx, sql};
+use crate::store::{Db, Fragment, Rows, Signal, Tx, When, sql};
 
 /// Whether a delivery is as [`hold_all`] left it. One that has been rescheduled or cancelled is not.
 const IS_HELD: Fragment = Fragment("status = 'waiting-for-next-attempt' AND deliveries.due_at IS NULL");
+
+/// Has an open, a click or a provider's event count as proof that a waiting delivery went.
+pub async fn doubt_all(tx: &Tx) -> Result<()> {
+    sql!(
+        tx,
+        "UPDATE deliveries SET doubts = 1 WHERE lane_id IN (SELECT id FROM lanes) AND {WAITING} AND doubts = 0",
+        WAITING
+    )
+    .run()
+    .await
+    .map(drop)
+}
+
+/// Those of one message, or of all.
+pub async fn count(db: &Db, message: Option<MessageId>) -> Result<i64> {
+    sql!(
+        db,
+        "SELECT COUNT(*) FROM held h CROSS JOIN deliveries WHERE id = h.delivery_id AND {IS_HELD} AND {of_message}",
+        IS_HELD,
+        of_message = When("message_id = ?", message),
+    )
+    .value()
+    .await
+}
+
+/// Lets those of one message go, each at its own time, and says whether there were any.
+pub async fn release(tx: &Tx, message: MessageId, now: Timestamp) -> Result<bool> {
+    let released = sql!(
+        tx,
+        "UPDATE deliveries SET due_at = COALESCE(h.due_at, {now}), note = NULL, changed_at = {now}
+         FROM held h WHERE message_id = {message} AND h.delivery_id = id AND {IS_HELD}",
+        now,
+        message,
+        IS_HELD,
+    );
+    let released = released.run().await? > 0;
+    tx.signal(Signal::Due);
+    forget(tx, message).await.map(|()| released)
+}
 
 /// Holds every one that is waiting, and says how many that makes.
 pub async fn hold_all(tx: &Tx, note: &str) -> Result<u64> {

@@ -246,7 +246,9 @@ pub async fn store_outcomes(tx: &Tx, outcomes: &[Outcome], now: Timestamp) -> Re
             tx.signal(Signal::Due);
         }
     }
-    tx.signal(Signal::Settled);
+    if outcomes.iter().any(|outcome| outcome.of_issue) {
+        tx.signal(Signal::Settled);
+    }
     let told = outcomes
         .iter()
         .filter(|outcome| !outcome.of_issue || !matches!(outcome.status, Status::Sent | Status::Skipped));

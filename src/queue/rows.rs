@@ -22,7 +22,8 @@ use crate::webhooks::{Topic, calls};
 /// How many rows one transaction may change, so that no other writer waits for long.
 pub const CHUNK: i64 = 4000;
 /// Spelled exactly as in the index on `expires_at`, or that is not used.
-const WAITING: Fragment = Fragment("status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt')");
+pub(super) const WAITING: Fragment =
+    Fragment("status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt')");
 
 /// A stretch of a newsletter's subscribers, for an issue's lane.
 pub struct Readers<A> {

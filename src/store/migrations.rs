@@ -33,6 +33,10 @@ pub async fn apply(db: &mut Db) -> anyhow::Result<()> {
     Ok(())
 }
 
+pub async fn is_behind(db: &Db) -> crate::error::Result<bool> {
+    Ok(super::sql!(db, "SELECT COUNT(*) FROM _sqlx_migrations").value::<i64>().await? < MIGRATIONS.len() as i64)
+}
+
 fn migrator(dialect: usize) -> Migrator {
     let migrations = MIGRATIONS.iter().zip(1..).map(|(&(name, text), version)| {
         // Comments are left out, so that they can be improved without changing the checksum.

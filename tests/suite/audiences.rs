@@ -60,7 +60,7 @@ async fn the_preflight_says_what_the_send_then_does() {
     let issue = world
         .draft(
             &newsletter,
-            json!({"subject": "Hi *|FNAME|*", "markdown": "word ".repeat(22_000), "segments": segments}),
+            json!({"subject": "Hi", "markdown": "word ".repeat(22_000) + "*|FNAME|*", "segments": segments}),
         )
         .await;
 

@@ -29,6 +29,7 @@ async fn a_backup_from_the_middle_of_a_send_mails_nobody_again_until_a_person_ch
     relay.behave();
     server.api.closed(&issue, "sent").await;
     relay.has(42).await;
+    let (old_base, last_copy) = (server.api.base.clone(), relay.copies_to("r40@example.org").remove(0));
     let later = server.api.post(&format!("{newsletter}/subscribers"), json!({"email": "later@example.org"})).await;
     server.terminate().await;
 
@@ -50,6 +51,13 @@ async fn a_backup_from_the_middle_of_a_send_mails_nobody_again_until_a_person_ch
         assert_has(text(&api.wait(path, "status", status).await["reason"]), "may have gone since");
     }
     assert_counts(&api.get(&issue).await, &[("sent", 10), ("unconfirmed", 2), ("waiting", 28)]);
+    api.http.get(last_copy.attributes("src")[0].replace(&old_base, &api.base)).send().await.unwrap();
+    until("her open to show that it went", async || api.get(&issue).await["counts"]["sent"] == 11).await;
+    api.try_patch(&offer, json!({})).await.refused(409, "a restore holds it back");
+    second
+        .run(&["send", "--issue", issue.rsplit('/').next().unwrap(), "--url", &api.base])
+        .await
+        .fails_with("may have gone since");
     // A link in a mail that went after the backup must not come to fit someone else.
     let new = api.post(&format!("{newsletter}/subscribers"), json!({"email": "new@example.org"})).await;
     assert!(new["id"].as_i64() > later["id"].as_i64());
@@ -58,7 +66,19 @@ async fn a_backup_from_the_middle_of_a_send_mails_nobody_again_until_a_person_ch
     api.wait(&offer, "status", "sent").await;
     api.press(&issue, "resume").await.ok();
     api.closed(&issue, "sent").await;
-    assert_eq!(relay.recipients().len(), 43 + 1 + 28);
+    assert_eq!(relay.recipients().len(), 43 + 1 + 27);
+
+    let mut third = Installation::empty("").await;
+    assert!(third.run(&["restore", &file]).await.success);
+    third.key = first.key.clone();
+    let again = third.serve().await;
+    let api = &again.api;
+    let newer = api.post(&format!("{newsletter}/subscribers"), json!({"email": "new@example.org"})).await;
+    assert!(newer["id"].as_i64() > new["id"].as_i64(), "a second restore must not repeat the first's ids");
+    api.press(&offer, "retry").await.ok();
+    api.post("/sending/resume", json!({"held_messages": "cancel"})).await;
+    api.wait(&offer, "status", "sent").await;
+    assert_eq!(api.get(&unwanted).await["status"], "cancelled");
 }
 
 #[tokio::test]
@@ -110,6 +130,11 @@ async fn copy_to_keeps_every_row_and_old_links_and_retires_its_source() {
     assert!(copied.success, "{}", copied.stderr);
     source.run(&["serve"]).await.fails_with("has been copied to PostgreSQL");
     source.run(&["copy-to", &url]).await.fails_with("is in use");
+    let mut twin = Installation::empty("").await;
+    assert!(source.run(&["copy-to", &twin.database_url().unwrap()]).await.success);
+    twin.write("secret.key", std::fs::read(source.path("secret.key")).unwrap());
+    twin.key = source.key.clone();
+    assert_has(text(&twin.serve().await.api.get("/sending").await["paused"]), "had been copied before");
 
     target.write("secret.key", std::fs::read(source.path("secret.key")).unwrap());
     target.key = source.key.clone();

@@ -84,3 +84,18 @@ async fn a_client_is_the_last_address_that_no_trusted_proxy_has() {
         assert_eq!(Answer::to(through_two).await.status, status);
     }
 }
+
+#[tokio::test]
+async fn stalled_uploads_keep_nobody_else_waiting() {
+    let (world, mut stalled) = (World::new().await, Vec::new());
+    for _ in 0..8 {
+        let mut socket = TcpStream::connect(world.settings.listen).await.unwrap();
+        let head = format!("POST /api/v1/messages HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {}\r\n", world.key);
+        socket.write_all(format!("{head}Transfer-Encoding: chunked\r\n\r\n1\r\n{{\r\n").as_bytes()).await.unwrap();
+        stalled.push(socket);
+    }
+    let file = json!([{"filename": "a.bin", "content": "AAEC".repeat(800_000)}]);
+    world.message(json!({"attachments": file, "ready": false})).await;
+    let is_waiting = |socket: &TcpStream| socket.try_read(&mut [0]).is_err();
+    assert!(stalled.iter().all(is_waiting), "it was taken only once they had been given up");
+}

@@ -29,10 +29,18 @@ async fn a_csv_file_and_a_markdown_file_become_a_sent_issue() {
     assert_eq!((sent.success, sent.stdout.as_str()), (true, "Issue 1 is sent: 2 sent.\n"));
     assert_has(&relay.copies_to("r2@example.org")[0].text(), "Hello there");
 
+    run(&["send", "issue.md", "--subject", "News"]).await.fails_with("issue 1 has the same subject and text");
+    assert!(run(&["send", "issue.md", "--subject", "News", "--again"]).await.success);
+    assert_eq!(relay.copies_to("r2@example.org").len(), 2);
+
     relay.on(At::Mail, None, || "530 5.7.0 Authentication required".into());
     let failed = run(&["send", "issue.md", "--subject", "More"]).await;
-    failed.fails_with("issue 2 has not reached everyone");
+    failed.fails_with("issue 3 has not reached everyone");
     assert_has(&failed.stdout, "530 5.7.0");
+    relay.behave();
+    let third = ["send", "--url", &server.api.base, "--issue", "3"];
+    installation.run(&third).await.fails_with("Add --resume");
+    assert_eq!(installation.run(&[&third[..], &["--resume"]].concat()).await.stdout, "Issue 3 is sent: 2 sent.\n");
 }
 
 #[tokio::test]
@@ -96,4 +104,12 @@ fn the_settings_page_is_true_to_the_code() {
     let table: String = postrider::settings::Settings::command().get_arguments().map(row).collect();
     let page = include_str!("../../docs/settings.md");
     assert!(page.ends_with(&format!("|---|\n{table}")), "docs/settings.md should end with these rows:\n{table}");
+}
+
+#[tokio::test]
+async fn a_shell_can_complete_commands_and_settings() {
+    let script = Installation::on_sqlite().run(&["completions", "bash"]).await.stdout;
+    let ask = "COMP_WORDS=(postrider serve --publ); COMP_CWORD=2; _postrider postrider --publ serve; echo $COMPREPLY";
+    let mut bash = tokio::process::Command::new("bash");
+    assert_eq!(Output::of(bash.args(["-c", &format!("{script}\n{ask}")])).await.stdout, "--public-url\n");
 }

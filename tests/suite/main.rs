@@ -38,6 +38,7 @@ mod retention;
 mod returns;
 mod ses;
 mod smtp_sessions;
+mod stored;
 mod suppressions;
 mod templates;
 mod tenants;

@@ -90,3 +90,11 @@ async fn one_node_probes_a_paused_account() {
     nodes[2].api.wait(&message, "status", "sent").await;
     assert_eq!(relay.copies_to(OWNER).len(), 1);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_accounts_rate_is_that_of_all_nodes_together() {
+    let Some((_installation, nodes, relay)) = cluster("", json!({"rate": 20})).await else { return };
+    let api = &nodes[0].api;
+    api.closed(&api.send(&api.newsletter(80).await).await, "sent").await;
+    crate::pace::assert_within(20.0, 40, &relay.copies());
+}

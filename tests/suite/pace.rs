@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Checks that any `count` copies in a row took as long as `rate` requires, less a slot for jitter.
 #[track_caller]
-fn assert_within(rate: f64, count: usize, copies: &[Copy]) {
+pub fn assert_within(rate: f64, count: usize, copies: &[Copy]) {
     let least = Duration::from_secs_f64((count - 1) as f64 / rate * 0.7);
     assert!(copies.len() >= count);
     for run in copies.windows(count) {

@@ -19,7 +19,7 @@ async fn only_a_finished_message_loses_its_body() {
     world.skip(seconds(2 * DAY));
     assert_eq!(world.wait(&sent, "text_body", Value::Null).await["attempts"][0]["verdict"], "accepted");
     world.press(&sent, "resend").await.refused(409, "no longer kept");
-    until("the attachment to go", async || world.count_rows("blob_parts").await == 0).await;
+    until("the attachment to go", async || world.database.count_rows("blob_parts").await == 0).await;
     world.relay.behave();
     world.skip(seconds(6 * DAY));
     for (message, to) in [(deferred, "busy@example.org"), (scheduled, "later@example.org")] {
@@ -72,7 +72,7 @@ async fn pruned_history_leaves_totals_suppressions_consents_and_working_links() 
     for (table, rows) in
         emptied.map(|table| (table, 0)).into_iter().chain([("links", 5), ("suppressions", 1), ("consents", 1)])
     {
-        assert_eq!(world.count_rows(table).await, rows, "{table}");
+        assert_eq!(world.database.count_rows(table).await, rows, "{table}");
     }
     assert_eq!((world.get("/issues/1").await, world.get("/issues/1/report").await), before);
     world.try_post("/issues/1/retry", json!({"readers": "failed"})).await.refused(409, "no longer kept");

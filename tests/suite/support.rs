@@ -4,6 +4,7 @@ mod api;
 mod copy;
 mod database;
 mod dns;
+mod possessions;
 mod poster;
 mod process;
 mod relay;
@@ -14,8 +15,9 @@ use std::time::{Duration, Instant};
 
 pub use api::{Answer, Api};
 pub use copy::Copy;
-pub use database::is_on_postgres;
+pub use database::{Database, is_on_postgres};
 pub use dns::Dns;
+pub use possessions::{Possessions, SECRET};
 pub use poster::{Poster, Told};
 pub use process::{Installation, Output, Running};
 pub use relay::{Act, At, Relay, Setup, Tls};

@@ -4,46 +4,10 @@ use reqwest::Method;
 
 use crate::support::*;
 
-/// Is in the name of all that the first organisation owns.
-const SECRET: &str = "confidential";
-
 /// What a key with the scope `send` may call. Every other route must refuse it.
 const FOR_SEND_KEYS: [&str; 3] = ["POST /messages", "POST /events", " /messages/{external_id}"];
 /// What only an operator may call.
 const FOR_OPERATORS: [&str; 4] = [" /organisations", " /hosts", " /pools", " /sending"];
-
-/// The path of one thing of each kind, by the start of the routes that take its id.
-async fn possessions(world: &World) -> Vec<(&'static str, String)> {
-    let id = async |path: &str, body: Value| world.post(path, body).await["id"].to_string();
-    let last = |path: &str| path.rsplit('/').next().unwrap().to_string();
-    let email = format!("{SECRET}@example.org");
-    let newsletter = world.newsletter(0).await;
-    world.patch(&newsletter, json!({"name": SECRET})).await;
-    world.patch(&world.account, json!({"name": SECRET})).await;
-    Poster::new(world, "postmark").await.post(&json!(SECRET)).await;
-    world.post("/templates", json!({"name": SECRET, "subject": SECRET, "html": SECRET})).await;
-    vec![
-        ("/organisations/{id}", "1".into()),
-        ("/accounts/{id}", last(&world.account)),
-        ("/newsletters/{id}", last(&newsletter)),
-        ("/issues/{id}", last(&world.draft(&newsletter, json!({"subject": SECRET, "markdown": SECRET})).await)),
-        ("/imports/{id}", world.import(&newsletter, format!("email\n{SECRET}\na@example.org")).await["id"].to_string()),
-        ("/subscribers/{id}", id(&format!("{newsletter}/subscribers"), json!({"email": email})).await),
-        ("/suppressions/{id}", id("/suppressions", json!({"email": email})).await),
-        ("/keys/{id}", id("/keys", json!({"scope": "send", "name": SECRET})).await),
-        ("/members/{id}", id("/members", json!({"email": email, "role": "viewer"})).await),
-        ("/domains/{id}", id("/organisations/1/domains", json!({"name": format!("{SECRET}.example")})).await),
-        ("/segments/{id}", id(&format!("{newsletter}/segments"), json!({"name": SECRET, "filter": {}})).await),
-        ("/rules/{id}", id("/rules", json!({"event_type": SECRET, "template": SECRET})).await),
-        (
-            "/webhooks/{id}",
-            id("/webhooks", json!({"url": format!("http://127.0.0.1/{SECRET}"), "enabled": false})).await,
-        ),
-        ("/unmatched/{id}", world.all("/unmatched").await[0]["id"].to_string()),
-        ("/templates/{name}", SECRET.into()),
-        ("/messages/{external_id}", last(&world.message(json!({"subject": SECRET, "ready": false})).await)),
-    ]
-}
 
 /// The least that a schema accepts, so that a request is refused for who makes it and not for its body.
 fn sample(schema: &Value, document: &Value) -> Value {
@@ -67,7 +31,7 @@ fn sample(schema: &Value, document: &Value) -> Value {
 #[tokio::test]
 async fn no_route_serves_a_stranger_another_organisation_or_too_small_a_scope() {
     let world = World::new().await;
-    let possessions = possessions(&world).await;
+    let possessions = Possessions::of(&world).await;
     let audit = world.all("/audit").await;
     let rival = world.organisation("rival", "full").await;
     let sender = world.with_key(world.post("/keys", json!({"scope": "send"})).await);
@@ -77,11 +41,7 @@ async fn no_route_serves_a_stranger_another_organisation_or_too_small_a_scope() 
     let mut walked = 0;
     for (route, operations) in document["paths"].as_object().unwrap() {
         let route = route.strip_prefix("/api/v1").unwrap();
-        let owned = possessions.iter().find(|(start, _)| route.starts_with(start));
-        let path = owned.map_or(route.into(), |(start, id)| {
-            format!("{}{id}{}", start.split('{').next().unwrap(), &route[start.len()..])
-        });
-        assert!(!path.contains('{'), "add something for {route} to `possessions`");
+        let (path, owned) = possessions.path(route);
 
         for (method, operation) in operations.as_object().unwrap().iter().filter(|(key, _)| *key != "parameters") {
             let method = Method::from_bytes(method.to_uppercase().as_bytes()).unwrap();
@@ -94,10 +54,7 @@ async fn no_route_serves_a_stranger_another_organisation_or_too_small_a_scope() 
                 assert_eq!(call(&sender).await.status, 403, "{name}");
             }
             let answer = call(&rival).await;
-            assert_lacks(
-                &answer.body.to_string(),
-                if owned.is_some_and(|(_, id)| id == SECRET) { "\"subject\"" } else { SECRET },
-            );
+            assert_lacks(&answer.body.to_string(), if owned == Some(SECRET) { "\"subject\"" } else { SECRET });
             if FOR_OPERATORS.iter().any(|only| name.contains(only)) && !route.ends_with("/domains") {
                 assert_eq!(answer.status, 403, "{name}");
             } else if owned.is_some() {

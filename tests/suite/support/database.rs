@@ -1,5 +1,7 @@
 //! An empty data folder and database for one test.
 
+use std::path::PathBuf;
+
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
 
@@ -49,10 +51,30 @@ impl Database {
         Some(url)
     }
 
+    fn file(&self) -> PathBuf {
+        self.folder.path().join("postrider.db")
+    }
+
+    /// SQLite's own file, or what `pg_dump` makes. No server may be running.
+    pub fn save(&self) -> Vec<u8> {
+        let Some(url) = self.url() else { return std::fs::read(self.file()).unwrap() };
+        let dump = std::process::Command::new("pg_dump").args(["--inserts", "--no-owner", url.as_str()]).output();
+        let dump = String::from_utf8(dump.unwrap().stdout).unwrap();
+        // Those are commands to psql.
+        dump.split_inclusive('\n').filter(|line| !line.contains("restrict ")).collect::<String>().into()
+    }
+
+    pub async fn load(&self, saved: Vec<u8>) {
+        match self.url() {
+            Some(url) => run(url.as_str(), String::from_utf8(saved).unwrap()).await,
+            None => std::fs::write(self.file(), saved).unwrap(),
+        }
+    }
+
     pub async fn count_rows(&self, table: &str) -> i64 {
         let count = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
         let Some(url) = self.url() else {
-            let file = SqliteConnectOptions::new().filename(self.folder.path().join("postrider.db"));
+            let file = SqliteConnectOptions::new().filename(self.file());
             return sqlx::query_scalar(count).fetch_one(&mut file.connect().await.unwrap()).await.unwrap();
         };
         sqlx::query_scalar(count).fetch_one(&mut PgConnection::connect(url.as_str()).await.unwrap()).await.unwrap()
@@ -60,7 +82,7 @@ impl Database {
 
     pub async fn dump(&self) -> String {
         let Some(url) = self.url() else {
-            return String::from_utf8_lossy(&std::fs::read(self.folder.path().join("postrider.db")).unwrap()).into();
+            return String::from_utf8_lossy(&std::fs::read(self.file()).unwrap()).into();
         };
         let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
         sqlx::query_scalar("SELECT schema_to_xml('public', true, false, '')::text")

@@ -21,7 +21,7 @@ pub struct World {
     pub account: String,
     server: Option<Server>,
     pub settings: Settings,
-    database: Database,
+    pub database: Database,
 }
 
 impl World {
@@ -42,15 +42,22 @@ impl World {
     }
 
     pub async fn without_account(settings: &str, relay: Relay) -> Self {
+        let mut world = Self::on(Database::new().await, Clock::default(), settings, relay).await;
+        let (app, name) = (&world.server.as_ref().unwrap().app, "Test".to_string().try_into().unwrap());
+        let founded = organisations::found(app, name, OWNER.parse().unwrap()).await.unwrap();
+        world.api.key = founded.api_key;
+        world
+    }
+
+    /// With whatever the database holds, and no key.
+    pub async fn on(database: Database, clock: Clock, settings: &str, relay: Relay) -> Self {
         let _ = tracing_subscriber::fmt().with_test_writer().try_init();
-        let (database, clock) = (Database::new().await, Clock::default());
         let dns = Dns::start().await;
         let settings =
             Settings::from_toml(&format!("dns_server = '{}'\n{}{settings}", dns.address, database.settings())).unwrap();
         let server = Server::start(settings, clock.clone()).await.unwrap();
         let settings = server.app.settings.clone();
-        let founded = organisations::found(&server.app, "Test".to_string().try_into().unwrap(), OWNER.parse().unwrap());
-        let api = Api::new(format!("http://{}", settings.listen), founded.await.unwrap().api_key);
+        let api = Api::new(format!("http://{}", settings.listen), String::new());
         Self { api, relay, dns, clock, account: String::new(), server: Some(server), settings, database }
     }
 
@@ -66,10 +73,6 @@ impl World {
     /// What the server would print on starting.
     pub async fn first_step(&self) -> Option<String> {
         postrider::first_step(&self.server.as_ref().unwrap().app).await.unwrap()
-    }
-
-    pub async fn count_rows(&self, table: &str) -> i64 {
-        self.database.count_rows(table).await
     }
 
     pub fn skip(&self, time: Duration) {
