@@ -15,6 +15,8 @@ use crate::sink::{Sink, Tally, lock};
 use crate::smtp_client::CLIENTS;
 use crate::{content, http_client};
 
+const BROWSER: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Only these; all unless given
@@ -225,7 +227,7 @@ async fn fetch_each(api: &Api, urls: Vec<String>) -> anyhow::Result<()> {
         let (http, share) = (api.http.clone(), share.to_vec());
         clients.spawn(async move {
             for url in share {
-                http.get(url).header("User-Agent", "Mozilla/5.0").send().await?.error_for_status()?.bytes().await?;
+                http.get(url).header("User-Agent", BROWSER).send().await?.error_for_status()?.bytes().await?;
             }
             anyhow::Ok(())
         });
