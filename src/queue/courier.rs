@@ -142,7 +142,7 @@ impl Courier {
         }
 
         let lane = delivery.lane.id;
-        let pipelined = session.can_pipeline();
+        let (pipelined, asked) = (session.can_pipeline(), std::time::Instant::now());
         let claiming = async { tokio::join!(delivery.claim(), self.take_ahead(pipelined)) };
         let Some((Some(claim), next)) = stopping.run_until_cancelled(claiming).await else {
             let mut board = self.shared.board.lock();
@@ -150,7 +150,9 @@ impl Courier {
             board.line(lane).into_iter().for_each(|line| line.held.clear());
             return After::Spoiled;
         };
-        app.clock.sleep_until(self.with_outlet(|outlet| outlet.pace.pass_after_claim(self.now()))).await;
+        app.clock
+            .sleep_until(self.with_outlet(|outlet| outlet.pace.pass_after_claim(self.now(), asked.elapsed())))
+            .await;
         let answer = claim.commit(session, &mail, next.as_ref().map(|next| &next.mail)).await;
 
         // An old connection that ended while we were claiming is no news about anything.

@@ -7,7 +7,8 @@
 //! A slot starts a hand-over, but the provider counts its end. If the provider or the database
 //! stalls in between, hand-overs bunch up, so they pass a [`Gate`] before the claim and another
 //! after it. The first does the waiting, since waiting with a claim would risk doubt; the second
-//! only acts after a stall of the claim itself.
+//! only acts after a stall of the claim itself. Gates are per node, so after such a stall all nodes
+//! pass theirs at once, and each hand-over that was stalled then costs its node a second slot.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -25,6 +26,10 @@ const LEAD: Duration = Duration::from_millis(100);
 const HORIZON: Duration = Duration::from_secs(1);
 /// Timers are late by a millisecond or more, which at a high rate is several slots.
 const TOLERANCE: Duration = Duration::from_millis(10);
+/// A claim that takes longer than this has missed its slot.
+const STALL: Duration = Duration::from_millis(200);
+/// How long slots are owed for that. A provider has forgotten the burst by then.
+const OWED_FOR: Duration = Duration::from_secs(2);
 /// Throttles within this time are one episode, and each such time without one doubles the rate.
 const EPISODE: Duration = Duration::from_secs(5);
 /// How long nothing starts after a throttle.
@@ -43,6 +48,8 @@ pub struct Pace {
     slots: VecDeque<Timestamp>,
     /// The account has no free slot before this, as far as this node knows.
     booked_until: Timestamp,
+    /// For each slot that is owed, when that ends.
+    owed: VecDeque<Timestamp>,
     before_claim: Gate,
     after_claim: Gate,
     /// When the last few deliveries were accepted.
@@ -106,6 +113,10 @@ impl Pace {
         let Some(gap) = self.gap(now) else { return Some(now) };
         let lapsed = now - gap.clamp(5 * TOLERANCE, RUN);
         while self.slots.pop_front_if(|slot| *slot < lapsed).is_some() {}
+        while self.owed.pop_front_if(|until| *until < now).is_some() {}
+        let repaid = self.owed.len().min(self.slots.len());
+        self.owed.drain(..repaid);
+        self.slots.drain(..repaid);
         // While hand-overs are lined up at the gate, starting more would keep the line long for ever.
         let gate_clear = self.before_claim.next - gap - TOLERANCE;
         self.slots.front().map(|slot| gate_clear.max(*slot).max(self.throttled_at + BREATHER))
@@ -134,7 +145,10 @@ impl Pace {
         self.gap(now).map_or(now, |gap| self.before_claim.pass(now, gap))
     }
 
-    pub fn pass_after_claim(&mut self, now: Timestamp) -> Timestamp {
+    pub fn pass_after_claim(&mut self, now: Timestamp, claiming: Duration) -> Timestamp {
+        if claiming > STALL && self.rate(now).is_some() {
+            self.owed.push_back(now + OWED_FOR);
+        }
         let at = self.gap(now).map_or(now, |gap| self.after_claim.pass(now, gap));
         if at > now {
             self.before_claim.next = self.before_claim.next.max(self.after_claim.next);
