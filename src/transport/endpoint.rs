@@ -82,6 +82,10 @@ impl Endpoint {
         // Parsed again, since only the host of a web URL is checked and put in its usual form.
         let host = Host::parse(url.host_str().ok_or(shape)?).map_err(|_| "has no valid host")?;
         let _ = url.set_password(None);
+        // Postmark takes one token as both.
+        if credentials.as_ref().is_some_and(|(user, password)| user == password) {
+            let _ = url.set_username("");
+        }
         Ok(Self { host, port: url.port().unwrap_or(port), security, credentials, ses: None, without_password: url })
     }
 
