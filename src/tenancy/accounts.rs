@@ -153,6 +153,19 @@ impl Row {
         self.organisation_id == by.organisation || by.is_operator()
     }
 
+    /// Trust is in what an operator saw. It does not pass to another provider or way of hearing, and a new URL
+    /// from an operator does not vouch for a key, mailbox or return path that someone else may have entered.
+    fn is_trusted_after(&self, by: &Tenant, fields: &AccountFields) -> bool {
+        if by.is_operator() {
+            let hears = self.events_from.is_some() || self.mailbox.is_some() || self.return_path.is_some();
+            return self.trusted || fields.url.is_some() && !hears;
+        }
+        let hears_anew = matches!(fields.events, Some(Some(_)))
+            || matches!(fields.bounce_mailbox, Some(Some(_)))
+            || matches!(fields.return_path, Some(Some(_)));
+        self.trusted && fields.url.is_none() && !hears_anew
+    }
+
     fn view(self, by: &Tenant) -> AccountView {
         let own = self.belongs_to(by);
         let vague = |kind: PauseKind| kind.explanation().to_string();
@@ -245,12 +258,7 @@ async fn apply(by: &Manager, tx: &Tx, id: AccountId, fields: AccountFields) -> R
     if fields.max_connections.is_some_and(|count| !(1..=MAX_CONNECTIONS).contains(&count)) {
         return Err(Error::invalid("max_connections", format!("must be between 1 and {MAX_CONNECTIONS}")));
     }
-    // Trust is in what an operator saw, and does not pass to another provider, key or mailbox.
-    let hears_anew = matches!(fields.events, Some(Some(_))) || matches!(fields.bounce_mailbox, Some(Some(_)));
-    let trusted = fields.trusted.unwrap_or(match fields.url {
-        Some(_) => by.is_operator(),
-        None => before.trusted && (by.is_operator() || !hears_anew),
-    });
+    let trusted = fields.trusted.unwrap_or(before.is_trusted_after(by, &fields));
     listening::apply(by, tx, id, &fields).await?;
     if let Some(url) = &fields.url {
         set_url(by, tx, id, url).await?;
