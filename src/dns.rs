@@ -1,5 +1,6 @@
-//! Looks up TXT records.
+//! Looks up names.
 
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use hickory_resolver::TokioResolver;
@@ -9,9 +10,8 @@ use hickory_resolver::proto::rr::RData;
 
 use crate::settings::Settings;
 
-/// Each record's strings joined. A name with none gives an empty list; an error means that nobody knows.
-pub async fn txt(settings: &Settings, name: &str) -> anyhow::Result<Vec<String>> {
-    let mut builder = match settings.dns_server {
+fn resolver(server: Option<SocketAddr>) -> anyhow::Result<TokioResolver> {
+    let mut builder = match server {
         Some(address) => {
             let mut server = NameServerConfig::udp_and_tcp(address.ip());
             server.connections.iter_mut().for_each(|connection| connection.port = address.port());
@@ -23,7 +23,17 @@ pub async fn txt(settings: &Settings, name: &str) -> anyhow::Result<Vec<String>>
         None => TokioResolver::builder_tokio()?,
     };
     (builder.options_mut().timeout, builder.options_mut().attempts) = (Duration::from_secs(2), 1);
-    let lookup = match builder.build()?.txt_lookup(format!("{name}.")).await {
+    Ok(builder.build()?)
+}
+
+/// The addresses that `server` has for a name. It is an error if there are none.
+pub async fn addresses(server: SocketAddr, name: &str) -> anyhow::Result<Vec<IpAddr>> {
+    Ok(resolver(Some(server))?.lookup_ip(format!("{}.", name.trim_end_matches('.'))).await?.iter().collect())
+}
+
+/// Each record's strings joined. A name with none gives an empty list; an error means that nobody knows.
+pub async fn txt(settings: &Settings, name: &str) -> anyhow::Result<Vec<String>> {
+    let lookup = match resolver(settings.dns_server)?.txt_lookup(format!("{name}.")).await {
         Err(error) if error.is_no_records_found() => return Ok(Vec::new()),
         lookup => lookup?,
     };

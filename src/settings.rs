@@ -153,7 +153,7 @@ pub struct Settings {
     #[arg(long, hide_short_help = true)]
     pub tls_ca_file: Option<PathBuf>,
 
-    /// Address and port of the DNS server for checking senders' domains; without it, the system's
+    /// Address and port of the DNS server for senders' domains and for hosts that no operator entered; without it, the system's
     #[arg(long, hide_short_help = true)]
     pub dns_server: Option<SocketAddr>,
 

@@ -31,6 +31,7 @@ pub struct Timeouts {
 
 pub struct Dialer {
     pub(super) timeouts: Timeouts,
+    pub(super) dns_server: Option<SocketAddr>,
     ehlo_name: Option<String>,
     extra_roots: Vec<CertificateDer<'static>>,
     /// Made on first use, since reading the system's authorities would double the time to start.
@@ -54,6 +55,7 @@ impl Dialer {
                 command: settings.command_timeout,
                 final_reply: settings.final_timeout,
             },
+            dns_server: settings.dns_server,
             ehlo_name: settings.ehlo_name.clone().or(public_name.map(Into::into)),
             extra_roots,
             tls: OnceCell::new(),
@@ -88,7 +90,7 @@ impl Dialer {
 
     /// Connects to the first of the host's addresses that answers.
     async fn connect(&self, endpoint: &Endpoint, trusted: bool) -> io::Result<TcpStream> {
-        let addresses = resolve(&endpoint.host_name(), endpoint.port, trusted).await?;
+        let addresses = resolve(&endpoint.host_name(), endpoint.port, trusted, self.dns_server).await?;
         // An address that drops packets, as IPv6 often does, must leave time for the next.
         let patience = self.timeouts.connect / addresses.len().clamp(1, 4) as u32;
         let mut failure = io::Error::other("it has no address");

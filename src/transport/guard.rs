@@ -8,6 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use url::Host;
 
+use crate::dns;
 use crate::settings::Settings;
 
 /// Endings that no public name has.
@@ -44,8 +45,21 @@ pub fn has_public_url(settings: &Settings) -> bool {
 
 /// The host's addresses. Unless it is `trusted`, a private one among them is an error. The caller must
 /// connect to these, and not look the name up again.
-pub async fn resolve(host: &str, port: u16, trusted: bool) -> io::Result<Vec<SocketAddr>> {
-    let addresses: Vec<_> = tokio::net::lookup_host((host, port)).await?.collect();
+///
+/// A trusted name may be one that only this machine's own resolver knows, so `dns_server` is not asked for it.
+pub async fn resolve(
+    host: &str,
+    port: u16,
+    trusted: bool,
+    dns_server: Option<SocketAddr>,
+) -> io::Result<Vec<SocketAddr>> {
+    let addresses: Vec<_> = match dns_server.filter(|_| !trusted && host.parse::<IpAddr>().is_err()) {
+        Some(server) => {
+            let found = dns::addresses(server, host).await.map_err(io::Error::other)?;
+            found.into_iter().map(|address| SocketAddr::new(address, port)).collect()
+        }
+        None => tokio::net::lookup_host((host, port)).await?.collect(),
+    };
     if !trusted && !addresses.iter().all(|address| is_public_address(address.ip())) {
         let cause = "it resolves to a private address, which only an operator may allow";
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));

@@ -3,6 +3,7 @@
 //! Unless an operator entered it, a URL may not lead to a private address. No redirect is followed,
 //! since it could lead where the URL itself may not, and no request is repeated.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -15,12 +16,15 @@ use super::guard::{is_public, resolve};
 
 struct Guarded {
     trusted: bool,
+    dns_server: Option<SocketAddr>,
 }
 
 impl Resolve for Guarded {
     fn resolve(&self, name: Name) -> Resolving {
-        let trusted = self.trusted;
-        Box::pin(async move { Ok(Box::new(resolve(name.as_str(), 0, trusted).await?.into_iter()) as Addrs) })
+        let Self { trusted, dns_server } = *self;
+        Box::pin(
+            async move { Ok(Box::new(resolve(name.as_str(), 0, trusted, dns_server).await?.into_iter()) as Addrs) },
+        )
     }
 }
 
@@ -42,7 +46,7 @@ impl Dialer {
         let client = self.web[usize::from(trusted)].get_or_try_init(async || {
             let client = Client::builder()
                 .tls_backend_preconfigured(rustls::ClientConfig::clone(&*self.tls().await?))
-                .dns_resolver(Guarded { trusted })
+                .dns_resolver(Guarded { trusted, dns_server: self.dns_server })
                 .redirect(reqwest::redirect::Policy::none())
                 .retry(reqwest::retry::never())
                 .no_proxy()
