@@ -19,6 +19,7 @@ use crate::patch::nullable;
 use crate::store::{Db, Fragment, Rows, Tx, sql};
 use crate::tenancy::{Editor, Tenant, Viewer};
 use crate::text::one_line;
+use crate::webhooks::{Topic, outbox};
 
 pub(super) const MAX_NAME: usize = 200;
 /// Of all a reader's fields together, as JSON.
@@ -194,6 +195,10 @@ pub async fn add(by: &Editor, newsletter: NewsletterId, new: NewSubscriber) -> R
     let id = insert(&tx, newsletter, &email, status.unwrap_or(SubscriberStatus::Active), Via::Api, by.now()).await?;
     let subscriber =
         apply(by, &tx, id, SubscriberEdit { name: Some(name), fields, tags, locale, status: None }).await?;
+    if subscriber.status == SubscriberStatus::Active {
+        outbox::about_subscribers(&tx, &[(id, Topic::Subscribed)], serde_json::json!({"via": Via::Api}), by.now())
+            .await?;
+    }
     by.commit(tx, "subscriber.add", id).await?;
     Ok(subscriber)
 }

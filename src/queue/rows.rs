@@ -143,8 +143,27 @@ pub async fn add_recipients(tx: &Tx, recipients: &[Recipient<'_>], now: Timestam
         if matches!(recipient.start, Start::At(_)) || recipient.expires_at.is_some() {
             tx.signal(Signal::Due);
         }
+        if let Start::Broken(cause) = recipient.start {
+            announce_broken(tx, recipient, cause, now).await?;
+        }
     }
     Ok(())
+}
+
+/// It never reaches the ledger, which tells webhooks of every other failure.
+async fn announce_broken(tx: &Tx, recipient: &Recipient<'_>, cause: &str, now: Timestamp) -> Result<()> {
+    let rows = sql!(
+        tx,
+        "SELECT id, version FROM deliveries WHERE message_id = {message} AND email_key = {key}",
+        message = recipient.message,
+        key = recipient.address.key(),
+    );
+    let calls = rows
+        .all()
+        .await?
+        .into_iter()
+        .filter_map(|(id, version)| ending(id, version, Status::PreparingError, Some(cause)));
+    outbox::about_deliveries(tx, calls.collect(), now).await
 }
 
 /// Takes out deliveries, with all that is known of them.
