@@ -167,7 +167,8 @@ pub async fn remove(by: &Manager, id: DomainId) -> Result<()> {
 /// Looks its records up now.
 pub async fn check(by: &Manager, id: DomainId) -> Result<Domain> {
     look_up(by, Row::load(by, &by.store, id).await?).await?;
-    get(by, id).await
+    let domain = get(by, id).await?;
+    by.commit(by.store.write().await?, "domain.check", &domain.name).await.map(|()| domain)
 }
 
 /// The job that looks them up by itself: often while the domain is new, and then daily.
