@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -105,6 +105,7 @@ pub struct Clock {
     correction_micros: Arc<AtomicI64>,
     ahead: Arc<watch::Sender<Duration>>,
     behind: Duration,
+    stopped_at: Arc<OnceLock<Timestamp>>,
 }
 
 impl Clock {
@@ -114,7 +115,12 @@ impl Clock {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.corrected() + *self.ahead.borrow() - self.behind
+        self.stopped_at.get().copied().unwrap_or_else(|| self.corrected()) + *self.ahead.borrow() - self.behind
+    }
+
+    /// From now on it moves only by [`advance`](Self::advance).
+    pub fn stop(&self) {
+        self.stopped_at.get_or_init(|| self.corrected());
     }
 
     fn corrected(&self) -> Timestamp {

@@ -7,11 +7,11 @@ mod conversation;
 mod line;
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -79,11 +79,21 @@ impl Options {
 
 /// Serves until `closing` is cancelled and the messages under way are answered.
 pub async fn serve(listener: TcpListener, options: Options, desk: impl Desk, closing: CancellationToken) {
+    serve_each(|| accept(&listener), options, desk, closing).await;
+}
+
+/// As [`serve`], for the connections that `next` gives, each with its client's address.
+pub async fn serve_each<F: Future<Output = (TcpStream, SocketAddr)>>(
+    next: impl Fn() -> F,
+    options: Options,
+    desk: impl Desk,
+    closing: CancellationToken,
+) {
     let (options, desk) = (Arc::new(options), Arc::new(desk));
     let (tasks, places) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     let large = Arc::new(Semaphore::new(LARGE_AT_ONCE));
     let mut peers: HashMap<IpAddr, Arc<()>> = HashMap::new();
-    while let Some((socket, peer)) = closing.run_until_cancelled(accept(&listener)).await {
+    while let Some((socket, peer)) = closing.run_until_cancelled(next()).await {
         peers.retain(|_, connections| Arc::strong_count(connections) > 1);
         let of_peer = peers.entry(peer.ip()).or_default().clone();
         let is_greedy = is_public_address(peer.ip()) && Arc::strong_count(&of_peer) > MAX_OF_ONE_PEER + 1;

@@ -98,7 +98,7 @@ impl Outcome {
 /// The wait after a failed attempt, or `None` if that was the last.
 ///
 /// With the defaults a message waits 30 s, 1 min, 2 min and so on up to 4 h, each up to a fifth
-/// longer or shorter, and has 34 attempts. The four days are counted in waits and not on the clock,
+/// longer or shorter, and has 33 attempts. The four days are counted in waits and not on the clock,
 /// so an outage uses none of them.
 fn retry_wait(row: &Picked, settings: &Settings) -> Option<Duration> {
     if row.is_of_issue() {

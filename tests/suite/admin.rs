@@ -5,6 +5,7 @@ mod answers;
 mod browser;
 mod entrance;
 mod forms;
+mod restores;
 mod sending;
 mod writing;
 

@@ -113,3 +113,14 @@ async fn a_shell_can_complete_commands_and_settings() {
     let mut bash = tokio::process::Command::new("bash");
     assert_eq!(Output::of(bash.args(["-c", &format!("{script}\n{ask}")])).await.stdout, "--public-url\n");
 }
+
+#[tokio::test]
+async fn a_flag_wins_over_a_variable_and_that_over_the_file() {
+    let installation = Installation::on_sqlite();
+    for (flags, folder) in [(&["--data-dir", "by-flag"][..], "by-flag"), (&[], "by-variable")] {
+        let mut init = installation.command(&[&["init", "--email", OWNER], flags].concat());
+        assert!(Output::of(init.env("POSTRIDER_DATA_DIR", "by-variable")).await.success);
+        assert!(installation.path(folder).join("postrider.db").exists());
+    }
+    assert!(!installation.path("postrider.db").exists());
+}

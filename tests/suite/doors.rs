@@ -1,52 +1,8 @@
 //! The other ways in: SMTP submission and Resend's API. `tests/interop` drives both with real clients.
 
 use encodify::base64::STANDARD;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 
 use crate::support::*;
-
-struct Smtp(BufReader<TcpStream>);
-
-impl Smtp {
-    async fn connect(world: &World) -> Self {
-        let mut smtp = Self(BufReader::new(TcpStream::connect(world.settings.smtp_listen.unwrap()).await.unwrap()));
-        smtp.reply().await;
-        smtp.say("EHLO client.example").await;
-        smtp
-    }
-
-    async fn logged_in(world: &World, key: &str) -> Self {
-        let mut smtp = Self::connect(world).await;
-        assert_has(&smtp.say(&format!("AUTH PLAIN {}", STANDARD.encode(format!("\0any\0{key}")))).await, "235");
-        smtp
-    }
-
-    async fn reply(&mut self) -> String {
-        loop {
-            let mut line = String::new();
-            self.0.read_line(&mut line).await.unwrap();
-            if line.get(3..4) != Some("-") {
-                return line;
-            }
-        }
-    }
-
-    async fn say(&mut self, line: &str) -> String {
-        self.0.write_all(format!("{line}\r\n").as_bytes()).await.unwrap();
-        self.reply().await
-    }
-
-    /// Returns the answer to the final dot.
-    async fn send(&mut self, from: &str, to: &[&str], message: &str) -> String {
-        assert_has(&self.say(&format!("MAIL FROM:<{from}>")).await, "250");
-        for to in to {
-            assert_has(&self.say(&format!("RCPT TO:<{to}>")).await, "250");
-        }
-        assert_has(&self.say("DATA").await, "354");
-        self.say(&format!("{message}\r\n.")).await
-    }
-}
 
 async fn world() -> World {
     World::with("smtp_listen = '127.0.0.1:0'", json!({"shared": true})).await
@@ -160,4 +116,17 @@ async fn resends_api_has_its_own_errors_times_and_batches() {
         text(&Answer::to(request("/emails").bearer_auth(&tenant.key).json(&fetched)).await.body["message"]),
         "private address",
     );
+}
+
+#[tokio::test]
+async fn a_revoked_key_or_a_suspension_stops_a_connection_that_has_logged_in() {
+    let world = world().await;
+    let shop = world.tenant("shop").await;
+    let mut smtp = Smtp::logged_in(&world, &shop.key).await;
+    let mut submit = async || smtp.send(SENDER, &["r1@example.org"], "Subject: Hi\r\n\r\nHi").await;
+    assert_has(&submit().await, "250");
+    world.patch("/organisations/2", json!({"suspended": true})).await;
+    assert_has(&submit().await, "550 5.7.1 the organisation is suspended");
+    world.try_delete("/keys/2").await.ok();
+    assert_has(&submit().await, "535");
 }

@@ -210,3 +210,23 @@ async fn the_list_of_recipients_is_whole_while_their_statuses_change() {
         }
     }
 }
+
+#[tokio::test]
+async fn every_copy_of_a_send_has_the_same_content_whatever_changes_meanwhile() {
+    let mut world = World::serial().await;
+    let newsletter = world.newsletter(2).await;
+    world.relay.on(At::Data, Some("r2@example.org"), || Act::Hold);
+    let issue = world.send(&newsletter).await;
+    world.relay.holding(1).await;
+    world.patch("/organisation", json!({"colour": "#0055aa", "postal_address": "1 Mill Lane"})).await;
+    world.patch(&newsletter, json!({"name": "The Daily", "from": "daily@example.com", "tracking": false})).await;
+    world.stop().await;
+    world.relay.behave();
+    world.start().await;
+    assert_counts(&world.closed(&issue, "sent").await, &[("sent", 2)]);
+    let codes = regex::Regex::new(r"/[cou]/[\w-]+").unwrap();
+    let content =
+        |copy: &Copy| (copy.header("From"), codes.replace_all(&(copy.html() + &copy.text()), "").into_owned());
+    let copies = world.relay.copies();
+    assert_eq!(content(&copies[0]), content(&copies[1]));
+}

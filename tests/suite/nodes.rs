@@ -98,3 +98,18 @@ async fn an_accounts_rate_is_that_of_all_nodes_together() {
     api.closed(&api.send(&api.newsletter(80).await).await, "sent").await;
     crate::pace::assert_within(20.0, 40, &relay.copies());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hosts_limit_is_that_of_all_nodes_and_accounts_together() {
+    let Some((_installation, nodes, relay)) = cluster("", json!({})).await else { return };
+    let api = &nodes[0].api;
+    api.account(&relay.url(), json!({})).await;
+    api.post("/hosts", json!({"host": "127.0.0.1", "max_connections": 3})).await;
+    relay.on(At::Dot, None, || Act::Wait(std::time::Duration::from_millis(10)));
+    for account in [1, 2] {
+        api.post("/messages/batch", vec![receipt(json!({"to": readers(50), "account_id": account})); 5].into()).await;
+    }
+    relay.has(500).await;
+    let most = relay.record().most_waiting;
+    assert!(most <= 3, "{most} at once");
+}

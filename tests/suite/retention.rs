@@ -98,3 +98,46 @@ async fn an_issue_with_readers_waiting_is_not_pruned() {
     world.press(&issue, "resume").await.ok();
     assert_counts(&world.closed(&issue, "sent").await, &[("sent", 5)]);
 }
+
+#[tokio::test]
+async fn each_side_table_is_kept_while_it_is_needed_and_no_longer() {
+    let world = World::with("", json!({"daily_quota": 100})).await;
+    let poster = Poster::new(&world, "mailgun").await;
+    let form = world.get(&format!("{}/form", world.newsletter(0).await)).await;
+    Answer::to(world.http.post(text(&form["url"])).body("email=r1@example.org")).await.ok();
+    let confirmation = world.relay.mail("r1@example.org", "").await;
+    poster.tell(&confirmation, Told::Full).await;
+    let tables = ["used_tokens", "quota_use", "signups", "soft_bounces"];
+    for (after, kept) in [(11, &tables[..]), (6 * 24, &tables[2..]), (24, &tables[3..]), (360 * 24, &[])] {
+        world.prune_after(hours(after)).await;
+        for table in tables {
+            assert_eq!(world.database.count_rows(table).await > 0, kept.contains(&table), "{table}, of {kept:?}");
+        }
+        let link = Answer::to(world.http.get(&confirmation.attributes("href")[0])).await;
+        assert_eq!(link.status, if kept.contains(&"signups") { 200 } else { 404 });
+    }
+}
+
+#[tokio::test]
+async fn by_default_a_body_goes_after_90_days_unless_it_is_held_and_the_history_stays() {
+    let world = World::new().await;
+    let (sent, unready) = (world.message(json!({})).await, world.message(json!({"ready": false})).await);
+    world.wait(&sent, "status", "sent").await;
+    world.post("/sending/pause", json!({})).await;
+    let held = world.message(json!({"guarantee": "at_most_once"})).await;
+    let world = world.restored().await;
+    assert_eq!(world.post("/sending/resume", json!({})).await["held_messages"], 1);
+    let trail = world.all("/audit").await;
+
+    world.prune_after(hours(89 * 24)).await;
+    assert_eq!(world.get(&sent).await["text_body"], "Thank you");
+    world.prune_after(hours(2 * 24)).await;
+    let pruned = world.get(&sent).await;
+    assert_eq!((&pruned["text_body"], text(&pruned["attempts"][0]["verdict"])), (&Value::Null, "accepted"));
+    assert_eq!((world.all("/audit").await, world.relay.copies().len()), (trail, 1));
+    for (message, button) in [(unready, "release"), (held, "retry")] {
+        world.press(&message, button).await.ok();
+        world.wait(&message, "status", "sent").await;
+        assert_has(&world.relay.copies().pop().unwrap().text(), "Thank you");
+    }
+}

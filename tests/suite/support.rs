@@ -8,6 +8,7 @@ mod possessions;
 mod poster;
 mod process;
 mod relay;
+mod smtp;
 mod web;
 mod world;
 
@@ -22,6 +23,7 @@ pub use poster::{Poster, Told};
 pub use process::{Installation, Output, Running};
 pub use relay::{Act, At, Relay, Setup, Tls};
 pub use serde_json::{Value, json};
+pub use smtp::Smtp;
 pub use web::{Play, Web};
 pub use world::World;
 
@@ -51,6 +53,10 @@ pub fn rounds(usual: u64) -> u64 {
 
 pub fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+pub fn hours(count: u64) -> Duration {
+    Duration::from_hours(count)
 }
 
 /// `r1@example.org` and so on.

@@ -105,3 +105,36 @@ async fn an_outage_of_the_relay_is_told_although_no_mail_can_go() {
     world.relay.behave();
     world.hurrying(web.called("account.resumed", 1)).await;
 }
+
+#[tokio::test]
+async fn later_news_a_new_reader_and_the_report_are_told_too() {
+    let world = World::new().await;
+    let poster = Poster::new(&world, "postmark").await;
+    let (web, _) = hooked(&world, Value::Null).await;
+    let copy = world.copy("<p>Hello</p>").await;
+    for told in [Told::Delayed, Told::Delivered, Told::Complaint] {
+        poster.tell(&copy, told).await;
+    }
+    world.http.get(copy.attributes("src").pop().unwrap()).send().await.unwrap();
+    world.post("/newsletters/1/subscribers", json!({"email": "r2@example.org"})).await;
+    let data = async |kind: &str| web.called(kind, 1).await[0].json()["data"].take();
+    for kind in ["email.delayed", "email.delivered", "email.complained", "email.opened"] {
+        let data = data(kind).await;
+        assert_eq!((text(&data["email"]), &data["issue_id"]), ("r1@example.org", &json!(1)), "{kind}");
+    }
+    assert_eq!(data("subscriber.subscribed").await["email"], "r2@example.org");
+    world.skip(hours(24));
+    assert_eq!(data("issue.reported").await["report"]["opens"], 1);
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_be_built_is_told_as_failed() {
+    let world = World::new().await;
+    let (web, _) = hooked(&world, json!(["email.failed"])).await;
+    world.post("/events", json!({"type": "invoice.sent", "to": readers(2), "data": {"amount": "€9"}})).await;
+    for reader in readers(2) {
+        let data = web.called(&reader, 1).await[0].json()["data"].take();
+        assert_eq!(data["status"], "preparing-error");
+        assert_has(text(&data["reply"]), "invoice_number");
+    }
+}

@@ -99,3 +99,35 @@ async fn a_webhooks_log_shows_each_answer_and_a_call_can_be_replayed() {
         .says(200, "1 call will be made again");
     until("a second attempt", async || browser.get("/webhooks/1").await.text().matches("HTTP 404").count() > 1).await;
 }
+
+/// No operator enters these, so their hosts are looked for only at the world's DNS server, which has none of them.
+#[tokio::test]
+async fn each_providers_form_asks_for_its_fields_and_makes_its_url() {
+    let world = World::with("paused = true", json!({})).await;
+    let owner = Browser::operator(&world).await.tenant(&world, "shop").await;
+    let secret = ("secret", "t0ken/+@x");
+    let forms: [(_, &[_], _); 7] = [
+        ("smtp", &[("host", "relay.example"), ("port", "465"), ("security", "tls")], "smtps://relay.example:465"),
+        ("ses", &[("host", "eu-west-1"), ("user", "AKIAEXAMPLE"), secret], "ses://AKIAEXAMPLE@eu-west-1"),
+        ("postmark", &[secret], "smtp://smtp.postmarkapp.com:587"),
+        ("mailgun", &[("host", "eu.example"), ("user", "a@b"), secret], "smtp://a%40b@eu.example:587"),
+        ("sendgrid", &[secret], "smtp://apikey@smtp.sendgrid.net:587"),
+        ("resend", &[secret], "smtps://resend@smtp.resend.com:465"),
+        ("url", &[("url", "smtp://app:t0ken@relay.example")], "smtp://app@relay.example"),
+    ];
+    for (provider, fields, url) in forms {
+        let page = format!("/accounts/new?provider={provider}");
+        let form = owner.get(&page).await.html;
+        assert_has(&form, &format!("name=\"provider\" value=\"{provider}\""));
+        fields.iter().for_each(|(name, _)| assert_has(&form, &format!("name=\"{name}\"")));
+        let submit = async |fields: &[(&str, &str)]| {
+            owner
+                .submit(&page, "/accounts/new", &[&[("provider", provider), ("name", "Ours")][..], fields].concat())
+                .await
+        };
+        submit(&fields[1..]).await.says(422, "is missing");
+        let saved = submit(fields).await.says(200, "Test it now");
+        assert_lacks(&saved.html, "t0ken");
+        assert_eq!(world.get(&saved.path).await["url"], url);
+    }
+}

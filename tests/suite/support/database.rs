@@ -1,7 +1,9 @@
 //! An empty data folder and database for one test.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use postrider::clock::Clock;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
 
@@ -72,12 +74,36 @@ impl Database {
     }
 
     pub async fn count_rows(&self, table: &str) -> i64 {
-        let count = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
+        self.number(&format!("SELECT COUNT(*) FROM {table}")).await
+    }
+
+    /// How long it is until the job of this kind, or zero if it is due.
+    pub async fn until_job(&self, kind: &str, clock: &Clock) -> Duration {
+        let due_at = self.number(&format!("SELECT due_at FROM jobs WHERE kind = '{kind}'")).await;
+        Duration::from_micros((due_at - clock.now().micros()).try_into().unwrap_or(0))
+    }
+
+    /// Keeps the server from changing any delivery until `meanwhile` is done.
+    pub async fn stall(&self, meanwhile: impl Future<Output = ()>) {
+        let Some(url) = self.url() else {
+            let mut connection = SqliteConnectOptions::new().filename(self.file()).connect().await.unwrap();
+            sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut connection).await.unwrap();
+            meanwhile.await;
+            return connection.close().await.unwrap();
+        };
+        let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
+        sqlx::raw_sql("BEGIN; LOCK TABLE deliveries IN EXCLUSIVE MODE").execute(&mut connection).await.unwrap();
+        meanwhile.await;
+        connection.close().await.unwrap();
+    }
+
+    pub async fn number(&self, query: &str) -> i64 {
+        let query = AssertSqlSafe(query.to_string());
         let Some(url) = self.url() else {
             let file = SqliteConnectOptions::new().filename(self.file());
-            return sqlx::query_scalar(count).fetch_one(&mut file.connect().await.unwrap()).await.unwrap();
+            return sqlx::query_scalar(query).fetch_one(&mut file.connect().await.unwrap()).await.unwrap();
         };
-        sqlx::query_scalar(count).fetch_one(&mut PgConnection::connect(url.as_str()).await.unwrap()).await.unwrap()
+        sqlx::query_scalar(query).fetch_one(&mut PgConnection::connect(url.as_str()).await.unwrap()).await.unwrap()
     }
 
     pub async fn dump(&self) -> String {

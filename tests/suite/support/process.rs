@@ -5,17 +5,19 @@ use std::process::Stdio;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
 
 use super::database::Database;
 use super::{Api, OWNER, Value, text};
 
 pub struct Installation {
-    database: Database,
+    pub(super) database: Database,
     pub key: String,
 }
 
 pub struct Running {
     child: Child,
+    log: JoinHandle<String>,
     pub api: Api,
 }
 
@@ -36,7 +38,7 @@ impl Installation {
         Self::on(Database::sqlite(), "")
     }
 
-    fn on(database: Database, settings: &str) -> Self {
+    pub(super) fn on(database: Database, settings: &str) -> Self {
         let installation = Self { database, key: String::new() };
         installation.write("postrider.toml", installation.database.settings() + settings);
         installation
@@ -96,12 +98,15 @@ impl Installation {
                 break base.to_string();
             }
         };
-        tokio::spawn(async move {
+        let log = tokio::spawn(async move {
+            let mut lines = Vec::new();
             while let Ok(Some(line)) = log.next_line().await {
                 println!("{line}");
+                lines.push(line);
             }
+            lines.join("\n")
         });
-        Running { child, api: Api::new(base, self.key.clone()) }
+        Running { child, log, api: Api::new(base, self.key.clone()) }
     }
 }
 
@@ -129,8 +134,10 @@ impl Running {
         assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
     }
 
-    pub async fn terminate(mut self) {
+    /// Returns what it has logged since it started to listen.
+    pub async fn terminate(mut self) -> String {
         self.signal("TERM").await;
         assert!(self.child.wait().await.unwrap().success());
+        self.log.await.unwrap()
     }
 }

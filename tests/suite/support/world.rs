@@ -9,7 +9,7 @@ use postrider::settings::Settings;
 use postrider::tenancy::organisations;
 
 use super::database::Database;
-use super::{Api, Copy, Dns, OWNER, Relay, Setup, Value, json};
+use super::{Api, Copy, Dns, Installation, OWNER, Relay, Setup, Value, json, until};
 
 /// Derefs to the operator's client.
 pub struct World {
@@ -68,6 +68,34 @@ impl World {
     pub async fn start(&mut self) {
         self.server = Some(Server::start(self.settings.clone(), self.clock.clone()).await.unwrap());
         self.api = Api::new(self.base.clone(), self.key.clone());
+    }
+
+    /// The same server after a backup, and a restore of that into an empty database.
+    pub async fn restored(mut self) -> Self {
+        self.stop().await;
+        let (first, second) = (Installation::on(self.database, ""), Installation::empty("").await);
+        let file = first.path("backup.db").display().to_string();
+        for (installation, command) in [(&first, "backup"), (&second, "restore")] {
+            let output = installation.run(&[command, &file]).await;
+            assert!(output.success, "{}", output.stderr);
+        }
+        let mut world = Self::on(second.database, self.clock, "", self.relay).await;
+        (world.api.key, world.account) = (self.api.key, self.account);
+        world
+    }
+
+    /// Another organisation, which may send from the usual domain through a shared account.
+    pub async fn tenant(&self, name: &str) -> Api {
+        let tenant = self.organisation(name, "full").await;
+        let domains = format!("/organisations/{}/domains", tenant.get("/organisation").await["id"]);
+        self.post(&domains, json!({"name": "example.com", "granted": true})).await;
+        tenant
+    }
+
+    /// Moves the clock on by more than an hour, and waits for the pruning that is then due.
+    pub async fn prune_after(&self, time: Duration) {
+        self.skip(time);
+        until("the pruning", async || !self.database.until_job("prune", &self.clock).await.is_zero()).await;
     }
 
     /// What the server would print on starting.
