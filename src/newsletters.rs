@@ -27,6 +27,7 @@ pub mod schedule;
 pub mod segments;
 pub mod send;
 pub mod signup;
+mod slugs;
 pub mod subscribers;
 mod summary;
 pub mod tracking;
@@ -40,10 +41,9 @@ pub use publication::Publication;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, NewsletterId};
-use crate::mail::{Locale, Mailbox, field_name};
+use crate::mail::{Locale, Mailbox};
 use crate::page::{Page, Paging};
 use crate::patch::nullable;
-use crate::secrets::token;
 use crate::store::{Db, Tx, sql};
 use crate::tenancy::{Editor, Tenant, Viewer, accounts};
 use crate::text::{Line, Name};
@@ -61,7 +61,7 @@ pub struct NewsletterFields {
     #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<String>, min_length = 1, max_length = 1000)]
     pub description: Option<Option<Line<1000>>>,
-    /// The end of its page's URL; made from its name unless given.
+    /// The end of its page's URL; made from its name unless given. Earlier ones go on working.
     #[schema(pattern = "^[a-z0-9-]{1,60}$")]
     pub slug: Option<String>,
     /// Whether visitors can sign up; true unless given.
@@ -139,7 +139,6 @@ pub async fn list(by: &Viewer, paging: &Paging) -> Result<Page<Newsletter>> {
 pub async fn create(by: &Editor, fields: NewsletterFields) -> Result<Newsletter> {
     let name = fields.name.as_ref().ok_or(Error::invalid("name", "is missing"))?.as_str();
     let from = fields.from.as_ref().ok_or(Error::invalid("from", "is missing"))?;
-    let stem: String = field_name(name).replace('_', "-").chars().filter(char::is_ascii).take(40).collect();
 
     let tx = by.store.write().await?;
     let made = sql!(
@@ -148,12 +147,11 @@ pub async fn create(by: &Editor, fields: NewsletterFields) -> Result<Newsletter>
         organisation = by.organisation,
         name,
         from = from.to_string(),
-        // The random end keeps a page that nobody has linked to from being found by its name.
-        slug = format!("{stem}-{}", token::<4>()?).trim_start_matches('-'),
+        slug = slugs::made_from(name)?,
         now = by.now(),
     );
     let id = made.value().await?;
-    let newsletter = apply(by, &tx, id, fields).await?;
+    let newsletter = apply(by, &tx, Newsletter::load(by, &tx, id).await?, fields).await?;
     by.commit(tx, "newsletter.create", id).await?;
     Ok(newsletter)
 }
@@ -161,26 +159,21 @@ pub async fn create(by: &Editor, fields: NewsletterFields) -> Result<Newsletter>
 /// An issue that is being sent keeps its sender and its account until it is resumed.
 pub async fn edit(by: &Editor, id: NewsletterId, fields: NewsletterFields) -> Result<Newsletter> {
     let tx = by.store.write().await?;
-    let newsletter = apply(by, &tx, id, fields).await?;
+    let before = Newsletter::load(by, &tx, id).await?;
+    if fields.slug.as_ref().is_some_and(|slug| *slug != before.slug) {
+        slugs::keep(&tx, id, &before.slug).await?;
+    }
+    let newsletter = apply(by, &tx, before, fields).await?;
     by.commit(tx, "newsletter.edit", id).await?;
     Ok(newsletter)
 }
 
-async fn apply(by: &Editor, tx: &Tx, id: NewsletterId, fields: NewsletterFields) -> Result<Newsletter> {
-    let before = Newsletter::load(by, tx, id).await?;
+async fn apply(by: &Editor, tx: &Tx, before: Newsletter, fields: NewsletterFields) -> Result<Newsletter> {
     if let Some(Some(account)) = fields.account_id {
         accounts::check_usable(tx, by.organisation, account).await?;
     }
-    let slug = fields.slug.unwrap_or(before.slug);
-    if !(1..=60).contains(&slug.len()) || !slug.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
-        return Err(Error::invalid("slug", "must have 1 to 60 lower-case letters, digits and hyphens"));
-    }
-    if sql!(tx, "SELECT EXISTS (SELECT 1 FROM newsletters WHERE slug = {slug} AND id <> {id})", slug = &slug, id)
-        .value()
-        .await?
-    {
-        return Err(Error::invalid("slug", "is taken"));
-    }
+    let (id, slug) = (before.id, fields.slug.unwrap_or(before.slug));
+    slugs::check(tx, id, &slug).await?;
     sql!(
         tx,
         "UPDATE newsletters SET name = {name}, sender = {sender}, account_id = {account}, description = {description}, slug = {slug},

@@ -1,5 +1,6 @@
 //! A newsletter as it faces its readers: with its organisation's branding, under its own name.
 
+use super::slugs;
 use crate::error::Result;
 use crate::ids::{AccountId, NewsletterId, OrganisationId};
 use crate::mail::{Branding, Mailbox};
@@ -35,9 +36,8 @@ impl Publication {
 
     /// Only one that has something to show to the public.
     pub async fn by_slug(db: &Db, slug: &str) -> Result<Self> {
-        sql!(db, "{ROWS} WHERE n.slug = {slug} AND (n.signup OR n.archive) AND NOT o.suspended", ROWS, slug)
-            .one("page")
-            .await
+        let id = slugs::holder(db, slug).await?;
+        sql!(db, "{ROWS} WHERE n.id = {id} AND (n.signup OR n.archive) AND NOT o.suspended", ROWS, id).one("page").await
     }
 
     pub fn url(&self, settings: &Settings) -> String {

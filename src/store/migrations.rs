@@ -7,8 +7,11 @@ use sqlx::{AssertSqlSafe, SqlSafeStr};
 
 use super::sql::{Backend, Db, Source};
 
-const MIGRATIONS: &[(&str, &str)] =
-    &[("schema", include_str!("migrations/0001_schema.sql")), ("admin", include_str!("migrations/0002_admin.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("schema", include_str!("migrations/0001_schema.sql")),
+    ("admin", include_str!("migrations/0002_admin.sql")),
+    ("lasting links", include_str!("migrations/0003_lasting_links.sql")),
+];
 
 /// The words in a migration that each database spells in its own way: as written, for SQLite, for
 /// PostgreSQL.

@@ -221,3 +221,28 @@ async fn the_archive_has_only_public_issues_and_nothing_of_any_reader() {
         (&b"PNG"[..], &[1200_u32.to_be_bytes(), 630_u32.to_be_bytes()].concat()[..])
     );
 }
+
+#[tokio::test]
+async fn pasted_forms_links_and_feeds_outlive_a_change_of_slug() {
+    let world = World::new().await;
+    let (newsletter, other) = (world.newsletter(1).await, world.newsletter(0).await);
+    world.patch(&newsletter, json!({"slug": "first", "archive": true})).await;
+    world.closed(&world.send(&newsletter).await, "sent").await;
+    let visit = async |path: &str| Answer::to(world.http.get(format!("{}/n/{path}", world.base))).await.ok();
+    let feed_ids = async || -> Vec<String> {
+        let feed = visit("first/feed.xml").await;
+        text(&feed).split("<id>").skip(1).map(|rest| rest.split('<').next().unwrap().into()).collect()
+    };
+    let before = feed_ids().await;
+    for slug in ["second", "third"] {
+        world.patch(&newsletter, json!({"slug": slug})).await;
+    }
+
+    assert_has(text(&visit("first/1").await), "/n/third/1");
+    assert_has(text(&visit("second").await), "The Weekly");
+    assert_eq!((before.len(), feed_ids().await), (2, before));
+    Answer::to(world.http.post(format!("{}/n/first", world.base)).body("email=new%40example.org")).await.ok();
+    assert_eq!(world.all(&format!("{newsletter}/subscribers?status=pending")).await[0]["email"], "new@example.org");
+    world.try_patch(&other, json!({"slug": "first"})).await.invalid("slug", "is taken");
+    assert_eq!(world.patch(&newsletter, json!({"slug": "first"})).await["slug"], "first");
+}

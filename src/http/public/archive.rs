@@ -39,6 +39,8 @@ struct OpenGraph<'a> {
 #[derive(Template)]
 #[template(path = "public/feed.xml")]
 struct Feed<'a> {
+    /// Without the slug, since feed readers would show every entry again after a change of that.
+    id: String,
     name: &'a str,
     url: String,
     entries: Vec<Entry>,
@@ -62,6 +64,7 @@ async fn feed(State(app): State<App>, Path(slug): Path<String>) -> Answer<impl I
     let publication = Publication::by_slug(&app.store, &slug).await?;
     publication.archive.then_some(()).ok_or(Error::NotFound("page"))?;
     let entries = archive::entries(&app, &publication, None, 30).await?;
-    let feed = Feed { name: &publication.branding.name, url: publication.url(&app.settings), entries };
+    let id = format!("{}/#newsletter-{}", app.settings.public_base(), publication.id);
+    let feed = Feed { id, name: &publication.branding.name, url: publication.url(&app.settings), entries };
     Ok(([CACHED, (header::CONTENT_TYPE, "application/atom+xml; charset=utf-8")], feed.to_string()))
 }
