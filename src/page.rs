@@ -60,6 +60,12 @@ impl Paging {
         let next = rows.last().filter(|_| more).map(|last| id(last).to_string());
         Page { data: rows, next }
     }
+
+    /// A page of a short list that was read whole and has no ids. Its cursor is a place in that list.
+    pub fn cut<T>(&self, all: Vec<T>) -> Result<Page<T>> {
+        let rows = (1..).zip(all).filter(|(place, _)| *place > self.after()).take(self.fetch()? as usize);
+        Ok(self.page(rows.collect(), |(place, _)| *place).map(|(_, row)| row))
+    }
 }
 
 impl<T> Page<T> {

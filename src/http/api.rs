@@ -5,6 +5,7 @@ mod issues;
 mod messages;
 mod newsletters;
 mod organisations;
+mod parameters;
 mod readers;
 mod segments;
 mod server;
@@ -83,6 +84,8 @@ pub fn router() -> Router<App> {
         all = all.nest("/api/v1", routes);
     }
     let (router, mut document) = all.split_for_parts();
+    let known = parameters::Known::from_document(&document);
+    let router = router.route_layer(axum::middleware::map_request_with_state(known, parameters::check));
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("key", bearer);
     // Without `validator_url`, the page would send the document to an outside service.

@@ -5,7 +5,6 @@ use utoipa::ToSchema;
 
 use super::Operator;
 use crate::error::{Error, Result};
-use crate::page::Page;
 use crate::store::{Signal, sql};
 
 #[derive(Deserialize, ToSchema)]
@@ -38,6 +37,6 @@ pub async fn set(by: &Operator, new: NewHostCap) -> Result<HostCap> {
     Ok(HostCap { host, max_connections })
 }
 
-pub async fn list(by: &Operator) -> Result<Page<HostCap>> {
-    Ok(Page { data: sql!(by.store, "SELECT * FROM host_caps ORDER BY host").all().await?, next: None })
+pub async fn list(by: &Operator) -> Result<Vec<HostCap>> {
+    sql!(by.store, "SELECT * FROM host_caps ORDER BY host").all().await
 }

@@ -92,3 +92,32 @@ async fn a_bounce_binds_the_platform_without_saying_whose_mail_it_was() {
     world.try_delete(&entry).await.ok();
     assert!(shop.all("/suppressions").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_mistyped_query_parameter_is_refused_by_name() {
+    let world = World::new().await;
+    let newsletter = world.newsletter(1).await;
+    world.try_get("/messages?staus=sent").await.invalid("staus", "this call takes tag, status, to");
+    world.try_get(&format!("{newsletter}/subscribers.csv?tags=vip")).await.invalid("tags", "unknown query parameter");
+    let import = world.request(Method::POST, &format!("{newsletter}/imports?dryrun=true")).body("a@example.org");
+    Answer::to(import).await.invalid("dryrun", "dry_run");
+    let issue = world.plain_draft(&newsletter).await;
+    world.press(&issue, "send?at=2999-01-01T00:00:00Z").await.invalid("at", "this call takes none");
+
+    for foreign in ["/resend/emails?new=1", "/healthz?probe=1"] {
+        Answer::to(world.http.get(format!("{}{foreign}", world.base)).bearer_auth(&world.key)).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn a_list_without_ids_comes_in_pages_too() {
+    let world = World::new().await;
+    for host in ["a.example", "b.example", "c.example"] {
+        world.post("/hosts", json!({"host": host, "max_connections": 1})).await;
+    }
+    for list in ["/hosts", "/templates"] {
+        let (all, first) = (world.all(list).await, world.get(&format!("{list}?limit=2")).await);
+        let rest = world.get(&format!("{list}?cursor={}", text(&first["next"]))).await;
+        assert_eq!((&first["data"], rest), (&json!(all[..2]), json!({"data": all[2..], "next": null})));
+    }
+}

@@ -80,7 +80,7 @@ async fn rescue(By(by): By<Operator>, form: Form) -> Result<Done> {
 }
 
 async fn health(mut page: Page, By(by): By<Operator>) -> Shown {
-    let (health, caps) = (page.figures(health::across(&by).await?), hosts::list(&by).await?.data);
+    let (health, caps) = (page.figures(health::across(&by).await?), hosts::list(&by).await?);
     page.live = true;
     let pools = health::pools(&by).await?;
     show!(page, "Health", "admin/operator/health.html", health: Option<Arc<Health>>, caps: Vec<HostCap>, pools: Vec<Pool>)

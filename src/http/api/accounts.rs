@@ -100,13 +100,13 @@ async fn cap_host(By(by): By<Operator>, Json(new): Json<NewHostCap>) -> Reply<Ho
 }
 
 /// List the hosts that have a limit (operators)
-#[utoipa::path(get, path = "/hosts", responses((status = 200, body = Page<HostCap>)))]
-async fn list_hosts(By(by): By<Operator>) -> Reply<Page<HostCap>> {
-    reply(hosts::list(&by).await)
+#[utoipa::path(get, path = "/hosts", params(Paging), responses((status = 200, body = Page<HostCap>)))]
+async fn list_hosts(By(by): By<Operator>, Query(paging): Query<Paging>) -> Reply<Page<HostCap>> {
+    reply(paging.cut(hosts::list(&by).await?))
 }
 
 /// See this node's connections to each account (operators)
-#[utoipa::path(get, path = "/pools", responses((status = 200, body = Page<PoolState>)))]
-async fn pools(By(by): By<Operator>) -> Reply<Page<PoolState>> {
-    reply(Ok(Page { data: queue::pools(&by), next: None }))
+#[utoipa::path(get, path = "/pools", params(Paging), responses((status = 200, body = Page<PoolState>)))]
+async fn pools(By(by): By<Operator>, Query(paging): Query<Paging>) -> Reply<Page<PoolState>> {
+    reply(paging.cut(queue::pools(&by)))
 }

@@ -30,9 +30,9 @@ async fn save(By(by): By<Editor>, Json(new): Json<NewTemplate>) -> Made<Template
 }
 
 /// List the templates that can be used, built-in ones among them
-#[utoipa::path(get, path = "/templates", responses((status = 200, body = Page<TemplateHead>)))]
-async fn list(By(by): By<Viewer>) -> Reply<Page<TemplateHead>> {
-    reply(templates::list(&by).await)
+#[utoipa::path(get, path = "/templates", params(Paging), responses((status = 200, body = Page<TemplateHead>)))]
+async fn list(By(by): By<Viewer>, Query(paging): Query<Paging>) -> Reply<Page<TemplateHead>> {
+    reply(paging.cut(templates::list(&by).await?.data))
 }
 
 /// See the template that a name and locale lead to
