@@ -143,10 +143,16 @@ const ROWS: Fragment = Fragment(
 );
 
 impl Row {
+    /// An account that `by` owns, or a shared one.
+    async fn visible(by: &Tenant, db: &Db, id: AccountId) -> Result<Self> {
+        let row: Self = sql!(db, "{ROWS} WHERE a.id = {id}", ROWS, id).one("account").await?;
+        if row.shared || row.belongs_to(by) { Ok(row) } else { Err(Error::NotFound("account")) }
+    }
+
     /// An account that `by` owns, or any if `by` is an operator.
     async fn owned(by: &Tenant, db: &Db, id: AccountId) -> Result<Self> {
-        let row: Self = sql!(db, "{ROWS} WHERE a.id = {id}", ROWS, id).one("account").await?;
-        if row.belongs_to(by) { Ok(row) } else { Err(Error::NotFound("account")) }
+        let row = Self::visible(by, db, id).await?;
+        if row.belongs_to(by) { Ok(row) } else { Err(Error::Forbidden("a shared account is the operator's".into())) }
     }
 
     fn belongs_to(&self, by: &Tenant) -> bool {
@@ -194,7 +200,13 @@ impl Row {
     }
 }
 
+/// Any that [`list`] has, as it is shown there.
 pub async fn get(by: &Viewer, id: AccountId) -> Result<AccountView> {
+    Ok(Row::visible(by, &by.store, id).await?.view(by))
+}
+
+/// Only one whose settings the caller may see.
+pub async fn get_own(by: &Viewer, id: AccountId) -> Result<AccountView> {
     Ok(Row::owned(by, &by.store, id).await?.view(by))
 }
 

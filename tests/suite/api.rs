@@ -121,3 +121,17 @@ async fn a_list_without_ids_comes_in_pages_too() {
         assert_eq!((&first["data"], rest), (&json!(all[..2]), json!({"data": all[2..], "next": null})));
     }
 }
+
+#[tokio::test]
+async fn a_shared_account_can_be_read_by_its_id_as_it_is_listed_and_no_further() {
+    let world = World::with("", json!({"shared": true, "probe_to": OWNER})).await;
+    let (shop, private) =
+        (world.organisation("shop", "full").await, world.account(&world.relay.url(), json!({})).await);
+    let seen = shop.get(&world.account).await;
+    assert_eq!([&seen["state"], &seen["url"], &seen["probe_to"]], [&json!("healthy"), &Value::Null, &Value::Null]);
+    assert_eq!(shop.all("/accounts").await, [seen]);
+
+    shop.try_patch(&world.account, json!({"name": "Mine"})).await.refused(403, "the operator's");
+    shop.press(&world.account, "test").await.refused(403, "the operator's");
+    shop.try_get(&private).await.refused(404, "no such account");
+}

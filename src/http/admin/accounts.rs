@@ -138,7 +138,7 @@ async fn new(page: Page, _: By<Manager>) -> Shown {
 
 async fn connection(page: Page, By(by): By<Manager>, Path(id): Path<AccountId>) -> Shown {
     connection_form(
-        page.under(format!("/admin/accounts/{id}"), accounts::get(&by, id).await?.name),
+        page.under(format!("/admin/accounts/{id}"), accounts::get_own(&by, id).await?.name),
         "New credentials",
         false,
     )
@@ -161,7 +161,7 @@ async fn reconnect(By(by): By<Manager>, Path(id): Path<AccountId>, form: Form) -
 }
 
 async fn one(page: Page, By(by): By<Viewer>, Path(id): Path<AccountId>) -> Shown {
-    let (account, me) = (accounts::get(&by, id).await?, by.actor.name.clone());
+    let (account, me) = (accounts::get_own(&by, id).await?, by.actor.name.clone());
     let from = organisations::usual_sender(&by.store, by.organisation).await?.map(String::from);
     let page = page.under("/admin/accounts", "Sending accounts");
     show!(page, account.name, "admin/sending/account.html", account: AccountView, me: String, from: Option<String>)
@@ -169,12 +169,12 @@ async fn one(page: Page, By(by): By<Viewer>, Path(id): Path<AccountId>) -> Shown
 
 /// Only what was changed is saved: a rate that is merely shown would otherwise stop following the provider's.
 async fn edit(By(by): By<Manager>, Path(id): Path<AccountId>, form: Form) -> Result<Done> {
-    let changes = form.changes(&accounts::get(&by, id).await?)?;
+    let changes = form.changes(&accounts::get_own(&by, id).await?)?;
     accounts::edit(&by, id, super::form::read(&changes)?).await.map(|_| Done::say("The account is saved."))
 }
 
 async fn edit_feedback(By(by): By<Manager>, Path(id): Path<AccountId>, form: Form) -> Result<Done> {
-    let account = accounts::get(&by, id).await?;
+    let account = accounts::get_own(&by, id).await?;
     let mut changes = form.changes(&account)?;
     // The key is never shown, so a blank one beside the same provider is no change.
     match (form.get("events.provider"), form.get("events.key"), changes.as_object_mut()) {
