@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::newsletters::send;
-use crate::queue::held;
+use crate::queue::{held, probe_all_soon};
 use crate::store::{Db, Signal, Store, Tx, sql};
 use crate::tenancy::Operator;
 
@@ -71,6 +71,7 @@ pub async fn resume(by: &Operator, Resuming { held_messages }: Resuming) -> Resu
             continue;
         }
         set_paused(&tx, None).await?;
+        probe_all_soon(&tx, by.now()).await?;
         let subject = held_messages.map_or("all", |choice| {
             if choice == Choice::Send { "all, with the held" } else { "all, cancelling the held" }
         });

@@ -2,7 +2,8 @@
 //!
 //! Pausing is kept apart from slowing: a throttled account is alive. While an account is paused its
 //! mail only waits. A job, and so one node, probes it with a message of its own, because a provider
-//! that greets may still refuse, and no real mail should be spent on finding that out.
+//! that greets may still refuse, and no real mail should be spent on finding that out. That message is
+//! the owner's mail like any other: it is never from another organisation, and waits while sending is stopped.
 
 use serde_json::json;
 
@@ -15,9 +16,10 @@ use crate::error::Result;
 use crate::ids::{AccountId, LaneId, OrganisationId};
 use crate::jobs::Job;
 use crate::mail::Address;
-use crate::store::{Signal, Tx, sql};
+use crate::store::{Db, Signal, Tx, sql};
 use crate::tenancy::accounts::{Account, PauseKind};
 use crate::tenancy::members::owners;
+use crate::tenancy::organisations::usual_sender;
 use crate::transport::{Answer, Outgoing, Verdict};
 use crate::webhooks::{Topic, outbox};
 
@@ -105,6 +107,14 @@ pub async fn probe_soon(tx: &Tx, lane: LaneId, now: Timestamp) -> Result<()> {
     }
 }
 
+/// Has every paused account probed now.
+pub async fn probe_all_soon(tx: &Tx, now: Timestamp) -> Result<()> {
+    for account in sql!(tx, "SELECT id FROM accounts WHERE pause IS NOT NULL").column().await? {
+        Job::Probe(account).schedule(tx, now).await?;
+    }
+    Ok(())
+}
+
 /// Notes a throttle, and the lower `rate` if it starts an episode.
 pub async fn slow_down(tx: &Tx, account: AccountId, rate: Option<f64>, now: Timestamp) -> Result<()> {
     sql!(
@@ -124,6 +134,13 @@ pub(super) async fn probe(shared: &Shared, id: AccountId) -> Result<()> {
     let Some(account) = Account::load(app, [id]).await?.pop().filter(|account| account.pause.is_some()) else {
         return Ok(());
     };
+    if is_stopped(&app.store, id).await? {
+        let tx = app.store.write().await?;
+        // Sending may have been resumed just now, and the probe that this asked for must not be put off.
+        let wait = if is_stopped(&tx, id).await? { LONGEST_GAP } else { 0 } * app.settings.probe_interval;
+        Job::Probe(id).schedule(&tx, app.now() + wait).await?;
+        return tx.commit().await;
+    }
     // A test message would only use more of a quota, so the next real one finds out.
     let failure = match account.pause {
         Some(PauseKind::OverQuota) => None,
@@ -158,6 +175,18 @@ pub(super) async fn probe(shared: &Shared, id: AccountId) -> Result<()> {
     tx.commit().await
 }
 
+/// Whether nothing may go through the account, even if it works.
+async fn is_stopped(db: &Db, id: AccountId) -> Result<bool> {
+    sql!(
+        db,
+        "SELECT (SELECT paused FROM installation) IS NOT NULL OR o.suspended AND NOT a.shared
+         FROM accounts a JOIN organisations o ON o.id = a.organisation_id WHERE a.id = {id}",
+        id,
+    )
+    .value()
+    .await
+}
+
 /// What is still wrong with the account, if anything. A refusal of the test message itself is an
 /// answer from a provider that works.
 async fn try_account(shared: &Shared, account: &Account, mail: Option<Outgoing>) -> Option<Answer> {
@@ -173,18 +202,28 @@ async fn try_account(shared: &Shared, account: &Account, mail: Option<Outgoing>)
     answer.filter(|answer| matches!(answer.verdict, Verdict::Outage | Verdict::AccountFault | Verdict::Doubt))
 }
 
-/// `None` if the account has never sent and has nothing to send: no sender is then known.
-async fn test_message(shared: &Shared, account: &Account) -> Result<Option<Outgoing>> {
-    let app = &shared.app;
-    let mut from = account.last_sender.clone();
+/// Of the owner's mail alone: the last sender that the provider accepted, else that of the first mail
+/// waiting, else the one that notices have.
+async fn test_sender(shared: &Shared, account: &Account) -> Result<Option<Address>> {
+    let (app, owner) = (&shared.app, account.organisation_id);
+    if account.last_sender.is_some() {
+        return Ok(account.last_sender.clone());
+    }
     for lane in Lane::routed_to(&app.store, account.id).await? {
-        if from.is_none()
+        if lane.organisation_id == owner
             && let Some(first) = peek(&app.store, lane.id).await?
+            && let Ok(mail) = shared.composer.compose(&lane, &first).await
         {
-            from = shared.composer.compose(&lane, &first).await.ok().map(|mail| mail.author);
+            return Ok(Some(mail.author));
         }
     }
-    let Some(from) = from else { return Ok(None) };
+    Ok(app.settings.system_from.clone().or(usual_sender(&app.store, owner).await?).map(|sender| sender.address))
+}
+
+/// `None` if no sender is known.
+async fn test_message(shared: &Shared, account: &Account) -> Result<Option<Outgoing>> {
+    let app = &shared.app;
+    let Some(from) = test_sender(shared, account).await? else { return Ok(None) };
     let owner = owners(&app.store, account.organisation_id).await?.into_iter().next();
     let to = account.probe_to.clone().or(owner).unwrap_or(from.clone());
 

@@ -129,7 +129,7 @@ impl Outlet {
         match answer.verdict {
             Verdict::Accepted => {
                 self.pace.note_accepted(now);
-                if self.last_sender.as_ref() != from {
+                if lane.organisation_id == account.organisation_id && self.last_sender.as_ref() != from {
                     self.last_sender = from.cloned();
                 }
             }

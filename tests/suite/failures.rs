@@ -249,3 +249,25 @@ async fn three_doubts_in_a_row_pause_the_account() {
     world.wait(&world.account, "state", "paused").await;
     assert_counts(&world.get(&issue).await, &[("unconfirmed", 3), ("waiting", 47)]);
 }
+
+#[tokio::test]
+async fn a_test_message_is_never_from_a_tenant_and_waits_while_sending_is_paused() {
+    let world = World::with("", json!({"shared": true, "max_connections": 1})).await;
+    let shop = world.organisation("shop", "full").await;
+    world.post("/organisations/2/domains", json!({"name": "shop.example", "granted": true})).await;
+    let order = async || shop.message(json!({"from": "orders@shop.example"})).await;
+    shop.wait(&order().await, "status", "sent").await;
+    world.relay.script(|_, _| Act::HangUp);
+    let waiting = order().await;
+    world.wait(&world.account, "state", "paused").await;
+
+    world.post("/sending/pause", json!({})).await;
+    world.relay.behave();
+    let until_then = world.clock.now() + seconds(150);
+    world.hurrying(until("probes to fall due", async || world.clock.now() > until_then)).await;
+    assert_eq!(world.relay.recipients(), readers(1));
+
+    world.post("/sending/resume", json!({})).await;
+    assert_eq!(world.relay.mail(OWNER, "test message").await.from, OWNER);
+    shop.wait(&waiting, "status", "sent").await;
+}
