@@ -1,54 +1,39 @@
 //! `postrider doctor`: checks a set-up from the database to DNS, and says what to mend. It sends no
 //! mail, and can run beside the server.
 
+mod findings;
+
 use futures_util::{StreamExt, stream};
 
 use crate::app::App;
 use crate::clock::Clock;
+use crate::operations::hold;
 use crate::settings::Settings;
 use crate::submission;
-use crate::tenancy::accounts::Account;
+use crate::tenancy::accounts::{Account, PauseKind};
 use crate::tenancy::domains::{self, RecordState};
 use crate::tenancy::organisations;
 use crate::transport::has_public_url;
-
-#[derive(Default)]
-struct Findings {
-    faults: usize,
-    warnings: usize,
-}
-
-impl Findings {
-    fn fine(&self, about: &str, text: &str) {
-        println!("ok       {about}: {text}");
-    }
-
-    fn warn(&mut self, about: &str, text: &str) {
-        self.warnings += 1;
-        println!("warning  {about}: {text}");
-    }
-
-    fn fault(&mut self, about: &str, text: &str) {
-        self.faults += 1;
-        println!("FAULT    {about}: {text}");
-    }
-}
+use findings::{Findings, Severity};
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
-    let mut found = Findings::default();
+    let (mut found, mut checked) = (Findings::default(), Ok(()));
     match App::open_existing(settings, Clock::default()).await {
         Ok(app) => {
-            let checked = check(&app, &mut found).await;
+            checked = check(&app, &mut found).await;
             app.store.close().await;
-            checked?;
         }
         Err(error) => found.fault("database", &format!("{error:#}")),
     }
-    anyhow::ensure!(found.faults == 0, "faults: {}, warnings: {}", found.faults, found.warnings);
-    println!("\nNo faults; warnings: {}.", found.warnings);
+    print!("{found}");
+    checked?;
+    let (faults, warnings) = (found.count(Severity::Fault), found.count(Severity::Warning));
+    anyhow::ensure!(faults == 0, "faults: {faults}, warnings: {warnings}");
+    println!("\nNo faults; warnings: {warnings}.");
     Ok(())
 }
 
+/// Of findings that are equally bad, those that keep mail from going come first.
 async fn check(app: &App, found: &mut Findings) -> anyhow::Result<()> {
     found.fine("database", "it can be written, and the secret key is its own");
     for doubt in app.store.doubts_about_durability().await? {
@@ -56,6 +41,9 @@ async fn check(app: &App, found: &mut Findings) -> anyhow::Result<()> {
     }
     if !organisations::any(&app.store).await? {
         found.fault("set-up", "there is no organisation; run `postrider serve` and open the link that it prints");
+    }
+    if let Some(reason) = hold::state(&app.store).await?.paused {
+        found.warn("sending", &format!("it is paused, because {reason}"));
     }
     let url = app.settings.public_base();
     if has_public_url(&app.settings) {
@@ -70,17 +58,28 @@ async fn check(app: &App, found: &mut Findings) -> anyhow::Result<()> {
         found.fault("smtp_listen", &format!("{error:#}"));
     }
     check_accounts(app, found).await?;
+    check_domains(app, found).await
+}
+
+async fn check_domains(app: &App, found: &mut Findings) -> anyhow::Result<()> {
     for domain in domains::check_all(app).await? {
         for record in &domain.records {
-            let about = format!("{} of {}", record.purpose, domain.name);
-            match &record.fault {
-                None => found.fine(&about, "it is published"),
+            let severity = match record.state {
+                RecordState::Ok => Severity::Fine,
                 // Its mail is being signed with a key that receivers cannot find.
-                Some(fault) if domain.verified && record.purpose == "DKIM" && record.state != RecordState::Unknown => {
-                    found.fault(&about, fault)
+                RecordState::Missing | RecordState::Wrong if domain.verified && record.purpose == "DKIM" => {
+                    Severity::Fault
                 }
-                Some(fault) => found.warn(&about, fault),
-            }
+                _ => Severity::Warning,
+            };
+            let text = record.fault.as_deref().unwrap_or("it is published");
+            // Each fault's words name its domain. Only a wrong record has more to say than which one it is.
+            let kind = if record.state == RecordState::Wrong {
+                text.into()
+            } else {
+                format!("{} {:?}", record.purpose, record.state)
+            };
+            found.add(severity, &kind, &format!("{} of {}", record.purpose, domain.name), text);
         }
     }
     Ok(())
@@ -95,12 +94,17 @@ async fn check_accounts(app: &App, found: &mut Findings) -> anyhow::Result<()> {
         stream::iter(&accounts).map(async |account| (account, account.try_out(app, None).await)).buffered(8);
     while let Some((account, trial)) = trials.next().await {
         let (about, trial) = (format!("account {} ({})", account.id, account.name), trial?);
-        match &trial.error {
-            Some(error) => found.fault(&about, error),
-            None => found.fine(&about, &format!("{} answers and lets it in", account.endpoint.host)),
+        let reason = account.reason.as_deref().unwrap_or_default();
+        match (&trial.error, account.pause) {
+            (Some(error), None) => found.fault(&about, error),
+            (Some(error), Some(_)) => found.fault(&about, &format!("it is paused, and its mail waits: {error}")),
+            (None, Some(PauseKind::OverQuota)) => {
+                found.warn(&about, &format!("its mail waits for the daily quota: {reason}"))
+            }
+            (None, Some(_)) => found.fault(&about, &format!("it is paused, and its mail waits: {reason}")),
+            (None, None) => found.fine(&about, &format!("{} answers and lets it in", account.endpoint.host)),
         }
         trial.warning.iter().for_each(|warning| found.warn(&about, warning));
-        account.reason.iter().for_each(|reason| found.warn(&about, &format!("it is paused: {reason}")));
         if account.events_from.is_none() && account.return_path.is_none() && !account.has_mailbox {
             found.warn(
                 &about,

@@ -45,6 +45,26 @@ async fn the_doctor_says_what_to_mend() {
     assert!(relay.record().copies.is_empty());
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn the_doctor_puts_a_paused_account_first_and_says_a_repeat_once() {
+    let (dns, relay) = (Dns::start().await, Relay::start(Setup::default()).await);
+    let installation = Installation::new(&format!("dns_server = '{}'", dns.address)).await;
+    let server = installation.serve().await;
+    let account = server.api.account(&relay.url(), json!({})).await;
+    for name in ["a.example", "b.example"] {
+        server.api.post("/organisations/1/domains", json!({"name": name})).await;
+    }
+    relay.on(At::Mail, None, || "530 5.7.0 Authentication required".into());
+    server.api.message(json!({})).await;
+    server.api.wait(&account, "state", "paused").await;
+
+    let found = installation.run(&["doctor"]).await;
+    found.fails_with("faults: 1");
+    assert_has(found.stdout.lines().next().unwrap(), "FAULT    account 1 (Relay): it is paused");
+    assert_eq!(found.stdout.matches("has no SPF record").count(), 1, "{}", found.stdout);
+    assert_has(&found.stdout, "likewise SPF of b.example");
+}
+
 #[tokio::test]
 async fn inspect_bounce_gives_a_line_for_each_file() {
     let installation = Installation::empty("").await;
