@@ -18,4 +18,4 @@ pub mod rules;
 pub mod tracking;
 
 pub use content::{Source, Submitted};
-pub use fields::{MAX_BYTES, MAX_RECIPIENTS, Mailboxes, MessageFields};
+pub use fields::{MAX_BYTES, MAX_RECIPIENTS, Mailboxes, MessageFields, too_large};

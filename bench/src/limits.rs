@@ -30,12 +30,10 @@ fn message(fields: Value) -> Value {
     message
 }
 
-/// A body of exactly `bytes`.
+/// A message whose text and file have exactly `bytes`.
 fn with_attachment(bytes: usize) -> String {
-    let with =
-        |content: String| message(json!({"attachments": [{"filename": "a.bin", "content": content}]})).to_string();
-    let room = bytes - with(String::new()).len();
-    with("AAEC".repeat(room / 4)) + &" ".repeat(room % 4)
+    let (content, text) = ("AAEC".repeat(bytes / 3), "T".repeat(bytes % 3));
+    message(json!({"text_body": text, "attachments": [{"filename": "a.bin", "content": content}]})).to_string()
 }
 
 /// Each limit's name, the path to post to, the limit, and the body for a size.

@@ -13,14 +13,14 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::messages::MAX_BYTES;
 use crate::messages::intake::IdempotencyKey;
+use crate::messages::{self, MAX_BYTES};
 use crate::tenancy::{Right, keys};
 
 /// Enough for an issue's 2 MB with every character escaped.
 const MAX_JSON: u64 = 13 << 20;
-/// A message or a batch call, as it is sent.
-pub const MAX_MESSAGE_JSON: u64 = MAX_BYTES as u64;
+/// Enough for the largest message with all of it in lines of base64.
+const MAX_MESSAGE_JSON: u64 = MAX_BYTES as u64 / 2 * 3;
 /// Bytes a second below which a body is not waited for.
 const SLOWEST: f64 = 4000.0;
 
@@ -96,18 +96,18 @@ pub fn parse_form<T: DeserializeOwned>(encoded: &[u8]) -> Result<T> {
         .map_err(|error| invalid(error.path(), error.inner()))
 }
 
-/// A JSON body of at most `LIMIT` bytes, whatever its Content-Type. An empty one counts as `{}`.
-pub struct Json<T, const LIMIT: u64 = MAX_JSON>(pub T);
+/// A JSON body, whatever its Content-Type. An empty one counts as `{}`.
+pub struct Json<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync, const LIMIT: u64> FromRequest<S> for Json<T, LIMIT> {
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        parse_json(&whole_body(request, LIMIT).await?).map(Self)
+        parse_json(&whole_body(request, MAX_JSON).await?).map(Self)
     }
 }
 
-/// The JSON body of a call that makes messages, with its `Idempotency-Key` if it has one.
+/// The JSON body of a call that makes or changes messages, with its `Idempotency-Key` if it has one.
 pub struct Keyed<T>(pub T, pub Option<IdempotencyKey>);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Keyed<T> {
@@ -115,7 +115,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Keyed<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let key = request.headers().get("idempotency-key").map(|key| (key.clone(), request.uri().clone()));
-        let bytes = whole_body(request, MAX_MESSAGE_JSON).await?;
+        let bytes = match whole_body(request, MAX_MESSAGE_JSON).await {
+            Err(Error::TooLarge(_)) => return Err(messages::too_large()),
+            other => other?,
+        };
         let body = parse_json(&bytes)?;
         let key = key.map(|(key, uri)| {
             // Written anew, so that the order of fields and white space do not make another request.

@@ -16,7 +16,7 @@ use crate::mail::{Attachment, Locale, Mailbox};
 use crate::templates::Kind;
 use crate::text::{Line, Name, Subject};
 
-/// Of one message, or of one batch call.
+/// Of one message, or of one batch call, as [`MessageFields::size`] counts.
 pub const MAX_BYTES: usize = 40 << 20;
 pub const MAX_RECIPIENTS: usize = 50;
 const MAX_HEADERS: usize = 100;
@@ -94,8 +94,20 @@ pub struct MessageFields {
 }
 
 impl MessageFields {
+    /// The bytes of whatever in it can be large. An attachment counts as its file, and not as base64.
+    pub(super) fn size(&self) -> usize {
+        let texts = self.html_body.iter().chain(&self.text_body).map(String::len);
+        let files = self.attachments.iter().flatten().map(|file| file.content.0.len());
+        let metadata = self.metadata.iter().flatten().map(|(name, value)| name.len() + value.len());
+        let data = self.data.iter().flat_map(serde_json::to_vec).map(|json| json.len());
+        texts.chain(files).chain(metadata).chain(data).sum()
+    }
+
     /// Checks what the types of the single fields cannot.
     pub(super) fn check(&self) -> Result<()> {
+        if self.size() > MAX_BYTES {
+            return Err(too_large());
+        }
         let count = |list: &Option<Mailboxes>| list.as_ref().map_or(0, |list| list.0.len());
         match count(&self.to) + count(&self.cc) + count(&self.bcc) {
             0 => return Err(Error::invalid("to", "is missing")),
@@ -155,6 +167,10 @@ impl MessageFields {
         fields.retain(|_, value| !value.is_null());
         fields
     }
+}
+
+pub fn too_large() -> Error {
+    Error::TooLarge(format!("a message with its attachments, or a batch call, may have {} MB", MAX_BYTES >> 20))
 }
 
 fn check_header(name: &str, value: &str) -> Result<(), &'static str> {

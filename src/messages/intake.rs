@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::content::{Source, Submitted};
-use super::fields::{Guarantee, MessageFields};
+use super::fields::{Guarantee, MAX_BYTES, MessageFields, too_large};
 use super::prepare::{Origin, Prepared, prepare};
 use crate::app::App;
 use crate::blobs;
@@ -91,11 +91,12 @@ pub struct Call<'a> {
     origin: Origin<'a>,
     key: Option<IdempotencyKey>,
     messages: Vec<Prepared>,
+    size: usize,
 }
 
 impl<'a> Call<'a> {
     pub fn new(by: &'a Sender, source: Source, key: Option<IdempotencyKey>) -> Self {
-        Self { origin: Origin::of(by, source), key, messages: Vec::new() }
+        Self { origin: Origin::of(by, source), key, messages: Vec::new(), size: 0 }
     }
 
     /// The first answer, if this call is a repeat. It stands even if the messages would now be refused.
@@ -108,6 +109,10 @@ impl<'a> Call<'a> {
     }
 
     pub async fn add(&mut self, fields: MessageFields, submitted: Option<Submitted>) -> Result<()> {
+        self.size += fields.size();
+        if self.size > MAX_BYTES {
+            return Err(too_large());
+        }
         self.messages.push(prepare(&self.origin, fields, submitted).await?);
         Ok(())
     }

@@ -332,3 +332,19 @@ async fn messages_are_found_by_tag_address_status_and_time() {
         "A"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_limit_on_size_counts_files_and_not_their_base64() {
+    let world = World::new().await;
+    // Written as text, since it is large.
+    let with_file = |megabytes: usize| {
+        let message = receipt(json!({"ready": false, "attachments": [{"filename": "a.bin", "content": "FILE"}]}));
+        message.to_string().replace("FILE", &"AAEC".repeat((megabytes << 20) / 3))
+    };
+    let post = async |path, body: String| Answer::to(world.request(reqwest::Method::POST, path).body(body)).await;
+
+    post("/messages", with_file(41)).await.refused(413, "40 MB");
+    post("/messages/batch", format!("[{},{}]", with_file(1), with_file(40))).await.refused(413, "40 MB");
+    assert!(world.all("/messages").await.is_empty());
+    assert_eq!(post("/messages", with_file(39)).await.status, 202);
+}

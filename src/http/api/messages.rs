@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Made, Reply, Routes, accepted, reply};
-use crate::http::extract::{By, Json, Keyed, MAX_MESSAGE_JSON, Path, Query};
+use crate::http::extract::{By, Keyed, Path, Query};
 use crate::messages::intake::{self, Receipt};
 use crate::messages::log::{self, Message, MessageFilter, WholeMessage};
 use crate::messages::rules::{self, Event};
@@ -76,7 +76,7 @@ async fn get(By(by): By<Tenant>, Path(external_id): Path<String>) -> Reply<Whole
 async fn edit(
     By(by): By<Sender>,
     Path(external_id): Path<String>,
-    Json(changes): Json<MessageFields, MAX_MESSAGE_JSON>,
+    Keyed(changes, _): Keyed<MessageFields>,
 ) -> Reply<Message> {
     reply(actions::edit(&by, &external_id, changes).await)
 }
