@@ -57,7 +57,7 @@ pub struct SetUp {
 pub async fn set_up(app: &App, ticket: &Ticket, SetUp { name, email, password }: SetUp) -> Result<Token> {
     let hash = password.hash().await?;
     let tx = app.store.write().await?;
-    ticket.spend(&tx, Purpose::SetUp).await?;
+    ticket.spend(&tx, Purpose::SetUp, app.now()).await?;
     let organisation = organisations::insert_first(&tx, name, email.clone(), app.now()).await?;
     let person = people::insert(&tx, &email, hash, app.now()).await?;
     sql!(tx, "UPDATE members SET person_id = {person} WHERE organisation_id = {organisation}", person, organisation)

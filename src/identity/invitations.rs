@@ -29,7 +29,7 @@ pub async fn send(by: &Manager, id: MemberId) -> Result<String> {
     let letter = Letter { heading: &heading, text: &text, button: "See the invitation" };
     let mailed = letter.carry(by, Purpose::Invitation, member.email.clone(), (member.organisation_id, None)).await?;
     let tx = by.store.write().await?;
-    sql!(tx, "DELETE FROM tickets WHERE purpose = 'invitation' AND subject = {id}", id).run().await?;
+    tickets::end(&tx, Some(Purpose::Invitation), Some(id.0), by.now()).await?;
     mailed.queue(by, &tx, id.0).await?;
     let link = tickets::issue(by, &tx, Purpose::Invitation, id.0).await?;
     by.commit(tx, "member.invite", member.email).await.map(|()| link)
@@ -52,7 +52,7 @@ pub async fn accept_as_new(app: &App, ticket: &Ticket, password: Password) -> Re
     let (Invitation { member, .. }, hash) = (find(app, ticket).await?, password.hash().await?);
     let tx = app.store.write().await?;
     let person = people::insert(&tx, &member.email, hash, app.now()).await?;
-    join(&tx, ticket, person).await?;
+    join(app, &tx, ticket, person).await?;
     let token = sessions::open(app, &tx, person, false).await?;
     member.tenant(app).commit(tx, "member.join", &member.email).await.map(|()| token)
 }
@@ -63,13 +63,13 @@ pub async fn accept(app: &App, ticket: &Ticket, session: &Session) -> Result<()>
         return Err(Error::Forbidden(format!("this invitation is for {}", member.email)));
     }
     let tx = app.store.write().await?;
-    join(&tx, ticket, session.person.id).await?;
+    join(app, &tx, ticket, session.person.id).await?;
     session.enter(&tx, member.id).await?;
     member.tenant(app).commit(tx, "member.join", &member.email).await
 }
 
-async fn join(tx: &Tx, ticket: &Ticket, person: PersonId) -> Result<()> {
-    ticket.spend(tx, Purpose::Invitation).await?;
+async fn join(app: &App, tx: &Tx, ticket: &Ticket, person: PersonId) -> Result<()> {
+    ticket.spend(tx, Purpose::Invitation, app.now()).await?;
     let joined = sql!(
         tx,
         "UPDATE members SET person_id = {person} WHERE id = {id} AND person_id IS NULL",

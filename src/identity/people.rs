@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::guesses::Guess;
 use super::password::{self, Password};
 use super::sessions::{self, Session};
+use super::tickets::{self, Purpose};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
@@ -57,9 +58,17 @@ pub(super) async fn insert(tx: &Tx, email: &Address, hash: String, now: Timestam
 }
 
 /// Also ends every session but the one to `keep`, and every link that could set another password.
-pub(super) async fn set_password(tx: &Tx, id: PersonId, hash: String, keep: Option<&Session>) -> Result<()> {
+pub(super) async fn set_password(
+    tx: &Tx,
+    id: PersonId,
+    hash: String,
+    keep: Option<&Session>,
+    now: Timestamp,
+) -> Result<()> {
     sql!(tx, "UPDATE people SET password_hash = {hash} WHERE id = {id}", hash, id).run().await?;
-    sql!(tx, "DELETE FROM tickets WHERE purpose IN ('reset', 'rescue') AND subject = {id}", id).run().await?;
+    for purpose in [Purpose::Reset, Purpose::Rescue] {
+        tickets::end(tx, Some(purpose), Some(id.0), now).await?;
+    }
     sessions::end_all(tx, id, keep).await
 }
 
@@ -73,6 +82,6 @@ pub async fn change_password(app: &App, session: &Session, new: NewPassword) -> 
     session.person.prove(app, new.current_password).await?;
     let hash = new.password.hash().await?;
     let tx = app.store.write().await?;
-    set_password(&tx, session.person.id, hash, Some(session)).await?;
+    set_password(&tx, session.person.id, hash, Some(session), app.now()).await?;
     tx.commit().await
 }

@@ -70,12 +70,12 @@ pub async fn complete(app: &App, ticket: &Ticket, password: Password) -> Result<
     let (id, hash) = (PersonId(ticket.subject), password.hash().await?);
     let tx = app.store.write().await?;
     if ticket.purpose == Purpose::Rescue {
-        ticket.spend(&tx, Purpose::Rescue).await?;
+        ticket.spend(&tx, Purpose::Rescue, app.now()).await?;
         second_factor::remove(&tx, id).await?;
     } else {
-        ticket.spend(&tx, Purpose::Reset).await?;
+        ticket.spend(&tx, Purpose::Reset, app.now()).await?;
     }
-    people::set_password(&tx, id, hash, None).await?;
+    people::set_password(&tx, id, hash, None, app.now()).await?;
     let token = sessions::open(app, &tx, id, Person::load(&tx, id).await?.has_second_factor()).await?;
     tx.commit().await.map(|()| token)
 }

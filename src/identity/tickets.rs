@@ -1,20 +1,21 @@
 //! Links that let their holder do one thing without being signed in.
 //!
 //! Opening a link uses nothing up, since mail scanners open them all. Acting on it ends every link
-//! that has the same purpose and subject.
+//! that has the same purpose and subject. A mail that is still waiting when its link ends is withdrawn.
 
 use std::time::Duration;
 
 use askama::Template;
 
 use crate::app::App;
+use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, OrganisationId};
 use crate::mail::Address;
-use crate::messages::notices::{Notice, SECRET};
+use crate::messages::notices::{self, Notice, SECRET};
 use crate::messages::{Mailboxes, MessageFields};
 use crate::secrets::{sha256, token};
-use crate::store::{Tx, sql};
+use crate::store::{Tx, When, sql};
 use crate::templates::Kind;
 use crate::tenancy::organisations::usual_sender;
 use crate::text::shortened;
@@ -56,32 +57,43 @@ impl Ticket {
     }
 
     /// Fails if it has been used meanwhile, or is not for this `purpose`.
-    pub(super) async fn spend(&self, tx: &Tx, purpose: Purpose) -> Result<()> {
-        let ended = sql!(
-            tx,
-            "DELETE FROM tickets WHERE purpose = {purpose} AND subject = {subject} RETURNING hash",
-            purpose,
-            subject = self.subject,
-        );
-        if ended.column::<String>().await?.contains(&self.hash) { Ok(()) } else { Err(Error::NotFound("link")) }
+    pub(super) async fn spend(&self, tx: &Tx, purpose: Purpose, now: Timestamp) -> Result<()> {
+        let ended = end(tx, Some(purpose), Some(self.subject), now).await?;
+        if ended.contains(&self.hash) { Ok(()) } else { Err(Error::NotFound("link")) }
     }
+}
+
+/// Ends the links that have this purpose and subject, where those are given, and returns their hashes.
+pub async fn end(tx: &Tx, purpose: Option<Purpose>, subject: Option<i64>, now: Timestamp) -> Result<Vec<String>> {
+    let ended = sql!(
+        tx,
+        "DELETE FROM tickets WHERE {purpose} AND {subject} RETURNING hash, mail",
+        purpose = When("purpose = ?", purpose),
+        subject = When("subject = ?", subject),
+    );
+    let (hashes, mails): (Vec<String>, Vec<Option<String>>) = ended.all::<(_, _)>().await?.into_iter().unzip();
+    for mail in mails.into_iter().flatten() {
+        notices::withdraw(tx, &mail, now).await?;
+    }
+    Ok(hashes)
 }
 
 fn link(app: &App, secret: &str) -> String {
     format!("{}/admin/link/{secret}", app.settings.public_base())
 }
 
-async fn store(app: &App, tx: &Tx, secret: &str, purpose: Purpose, subject: i64) -> Result<()> {
+async fn store(app: &App, tx: &Tx, secret: &str, purpose: Purpose, subject: i64, mail: Option<&str>) -> Result<()> {
     let (hash, now) = (sha256(secret), app.now());
     sql!(tx, "DELETE FROM tickets WHERE expires_at < {now}", now).run().await?;
     let expires_at = now + purpose.life();
     sql!(
         tx,
-        "INSERT INTO tickets VALUES ({hash}, {purpose}, {subject}, {expires_at})",
+        "INSERT INTO tickets VALUES ({hash}, {purpose}, {subject}, {expires_at}, {mail})",
         hash,
         purpose,
         subject,
-        expires_at
+        expires_at,
+        mail
     )
     .run()
     .await
@@ -91,7 +103,7 @@ async fn store(app: &App, tx: &Tx, secret: &str, purpose: Purpose, subject: i64)
 /// Makes a ticket, and returns its link.
 pub(super) async fn issue(app: &App, tx: &Tx, purpose: Purpose, subject: i64) -> Result<String> {
     let secret = token::<20>()?;
-    store(app, tx, &secret, purpose, subject).await.map(|()| link(app, &secret))
+    store(app, tx, &secret, purpose, subject, None).await.map(|()| link(app, &secret))
 }
 
 /// The words around a mailed link. They are not a template that an organisation can replace, which
@@ -142,7 +154,7 @@ impl Letter<'_> {
 
 impl Mailed {
     pub async fn queue(&self, app: &App, tx: &Tx, subject: i64) -> Result<()> {
-        store(app, tx, &self.secret, self.purpose, subject).await?;
+        store(app, tx, &self.secret, self.purpose, subject, self.notice.external_id()).await?;
         self.notice.queue(app, tx).await
     }
 }

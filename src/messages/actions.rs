@@ -130,6 +130,11 @@ pub async fn retry(by: &Sender, id: &str) -> Result<Message> {
     log::load(by, &by.store, id).await
 }
 
+/// Whether a restore holds it back from any recipient.
+pub async fn is_held(by: &Tenant, message: &Message) -> Result<bool> {
+    Ok(held::count(&by.store, Some(message.id)).await? > 0)
+}
+
 /// Makes a new message with the content of a finished one, for all its recipients.
 pub async fn send_again(by: &Sender, id: &str) -> Result<Receipt> {
     let message = log::load(by, &by.store, id).await?;

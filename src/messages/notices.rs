@@ -5,10 +5,12 @@ use serde_json::{Value, json};
 use super::prepare::{Origin, Prepared, prepare};
 use super::{Mailboxes, MessageFields, Source, intake};
 use crate::app::App;
+use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{AccountId, OrganisationId, SubscriberId};
 use crate::mail::Mailbox;
-use crate::store::Tx;
+use crate::queue::rows;
+use crate::store::{Tx, sql};
 use crate::tenancy::accounts::{Account, PauseKind};
 use crate::tenancy::members::owners;
 use crate::tenancy::organisations::usual_sender;
@@ -60,6 +62,11 @@ impl Notice {
         Ok((Self(vec![message]), secret))
     }
 
+    /// Of its first message.
+    pub fn external_id(&self) -> Option<&str> {
+        self.0.first().map(|message| message.external_id.as_str())
+    }
+
     /// Ordinary messages of the organisation. With a `subscriber`, they stop when she leaves.
     pub async fn for_reader(
         app: &App,
@@ -80,6 +87,14 @@ impl Notice {
     pub async fn queue(&self, app: &App, tx: &Tx) -> Result<()> {
         intake::insert(tx, &self.0.iter().collect::<Vec<_>>(), app.now()).await
     }
+}
+
+/// Cancels a notice that is no longer true, if it is still waiting.
+pub async fn withdraw(tx: &Tx, external_id: &str, now: Timestamp) -> Result<()> {
+    for id in sql!(tx, "SELECT id FROM messages WHERE external_id = {external_id}", external_id).column().await? {
+        rows::cancel_message(tx, id, now).await?;
+    }
+    Ok(())
 }
 
 /// Tells an account's owners that the provider refuses it, if it still does.

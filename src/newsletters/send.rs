@@ -227,17 +227,18 @@ pub async fn cancel(by: &Editor, id: IssueId) -> Result<Issue> {
     .await
 }
 
-/// Stops every issue that could go on by itself, gives the `reason` to all that have readers waiting, and
-/// says how many those are.
-pub async fn hold_all(tx: &Tx, reason: &str) -> Result<usize> {
-    let ids = sql!(tx, "SELECT id FROM issues WHERE status IN ('scheduled', 'sending', 'paused', 'partial', 'failed')")
-        .column()
-        .await?;
+/// Stops every issue that is under way, and says how many those are. One that had stopped already keeps
+/// its status and its reason, but gets the `doubt` too: whoever resumes it has to know.
+pub async fn hold_all(tx: &Tx, doubt: &str) -> Result<usize> {
+    let ids = sql!(tx, "SELECT id FROM issues WHERE status IN ('scheduled', 'sending', 'paused')").column().await?;
     for id in &ids {
         let issue = IssueRow::any(tx, *id).await?;
-        stop(tx, &issue, if issue.is_unsent() { IssueStatus::Draft } else { IssueStatus::Paused }, Some(reason.into()))
-            .await?;
+        let status = if issue.is_unsent() { IssueStatus::Draft } else { IssueStatus::Paused };
+        let earlier = issue.reason.as_ref().map(|reason| format!("{reason}; ")).unwrap_or_default();
+        stop(tx, &issue, status, Some(format!("{earlier}held, because {doubt}"))).await?;
     }
+    let since = format!("; later {doubt}");
+    sql!(tx, "UPDATE issues SET reason = reason || {since} WHERE status IN ('partial', 'failed')", since).run().await?;
     Ok(ids.len())
 }
 

@@ -92,8 +92,8 @@ pub async fn restore(settings: Settings, file: &Path) -> anyhow::Result<Restored
     let key = key.context("this backup does not hold its secret key; set POSTRIDER_SECRET_KEY to it")?;
     let staged = Settings { secret_key: Some(key.clone()), ..in_folder(&settings, folder.path()) };
     let app = App::open(staged, Clock::default()).await?;
-    let held =
-        hold::copy(&app.store, &format!("restored from a backup of {taken_at}"), app.now().since(taken_at)).await?;
+    let (cause, now) = (format!("restored from a backup of {taken_at}"), app.now());
+    let held = hold::copy(&app.store, &cause, now.since(taken_at), now).await?;
     if !has_key {
         secrets::keep(&key_file, &key)?;
     }
@@ -118,7 +118,13 @@ pub async fn copy_to(settings: Settings, url: String) -> anyhow::Result<u64> {
     let _alone = source.lock_out_others().context("stop the server first")?;
     let target = Store::open(&Settings { database_url: Some(url), ..settings }).await?;
     if sql!(source, "SELECT retired FROM installation").value().await? {
-        hold::copy(&source, "copied from a database that had been copied before", Duration::ZERO).await?;
+        hold::copy(
+            &source,
+            "copied from a database that had been copied before",
+            Duration::ZERO,
+            Clock::default().now(),
+        )
+        .await?;
     }
     let copy = source.copy_into(&target).await?;
     sql!(copy.db(), "UPDATE installation SET retired = FALSE").run().await?;

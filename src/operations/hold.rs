@@ -8,7 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::clock::Timestamp;
 use crate::error::Result;
+use crate::identity::tickets;
 use crate::newsletters::send;
 use crate::queue::{held, probe_all_soon};
 use crate::store::{Db, Signal, Store, Tx, sql};
@@ -81,7 +83,7 @@ pub async fn resume(by: &Operator, Resuming { held_messages }: Resuming) -> Resu
 }
 
 /// For a copy that no server uses yet, whose twin may have gone on for as long as `apart`.
-pub(super) async fn copy(store: &Store, cause: &str, apart: Duration) -> anyhow::Result<Held> {
+pub(super) async fn copy(store: &Store, cause: &str, apart: Duration, now: Timestamp) -> anyhow::Result<Held> {
     // Links in the twin's mail name ids that this copy does not know, and they must not come to fit others.
     // The gap grows with time, since the twin may itself be an earlier restore of the same backup.
     let millis = apart.as_millis() as i64;
@@ -95,10 +97,11 @@ pub(super) async fn copy(store: &Store, cause: &str, apart: Duration) -> anyhow:
     sql!(tx, "DELETE FROM nodes").run().await?;
     // These may have been ended or used up since.
     sql!(tx, "DELETE FROM sessions").run().await?;
-    sql!(tx, "DELETE FROM tickets").run().await?;
-    let doubt = format!("held, because the server was {cause} and it may have gone since");
+    tickets::end(&tx, None, None, now).await?;
+    let doubt = format!("the server was {cause} and it may have gone since");
     held::doubt_all(&tx).await?;
-    let held = Held { issues: send::hold_all(&tx, &doubt).await?, messages: held::hold_all(&tx, &doubt).await? };
+    let issues = send::hold_all(&tx, &doubt).await?;
+    let held = Held { issues, messages: held::hold_all(&tx, &format!("held, because {doubt}")).await? };
     tx.commit().await?;
     Ok(held)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::admin::Browser;
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -79,6 +80,57 @@ async fn a_backup_from_the_middle_of_a_send_mails_nobody_again_until_a_person_ch
     api.post("/sending/resume", json!({"held_messages": "cancel"})).await;
     api.wait(&offer, "status", "sent").await;
     assert_eq!(api.get(&unwanted).await["status"], "cancelled");
+}
+
+/// A new server on a backup of this one, and its operator's client.
+async fn restored(world: &World) -> (World, Api) {
+    let (tool, database) = (Installation::on_sqlite(), Database::new().await);
+    for (settings, command) in [(world.database.settings(), "backup"), (database.settings(), "restore")] {
+        tool.write("postrider.toml", settings);
+        let output = tool.run(&[command, "backup.db"]).await;
+        assert!(output.success, "{}", output.stderr);
+    }
+    let copy = World::on(database, world.clock.clone(), "", Relay::start(Setup::default()).await).await;
+    let api = copy.with_key(json!({"key": world.key}));
+    (copy, api)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restore_leaves_a_failed_issue_failed_and_mails_no_link_that_it_ended() {
+    let world = World::new().await;
+    let browser = Browser::operator(&world).await;
+    world.relay.on(At::Mail, Some(SENDER), || "553 5.7.1 Sender address rejected: not owned by user".into());
+    let issue = world.send(&world.newsletter(2).await).await;
+    let before = world.closed(&issue, "failed").await;
+    world.post("/sending/pause", json!({})).await;
+    browser.submit("/members", "/members", &[("email", "new@example.com"), ("role", "viewer")]).await;
+    browser.submit("/forgot", "/forgot", &[("email", OWNER)]).await;
+    let receipt = world.message(json!({})).await;
+
+    let (_copy, api) = restored(&world).await;
+    let after = api.get(&issue).await;
+    assert_eq!((&after["status"], &after["closed_at"]), (&json!("failed"), &before["closed_at"]));
+    assert_has(text(&after["reason"]), text(&before["reason"]));
+    assert_has(text(&after["reason"]), "may have gone since");
+    let cancelled = api.all("/messages?status=cancelled").await;
+    let subjects: Vec<_> = cancelled.iter().map(|message| text(&message["subject"])).collect();
+    assert_eq!(subjects, ["Reset your Postrider password", "Join Test on Postrider"]);
+    assert_eq!(api.get(&receipt).await["status"], "in-queue");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_held_message_is_sent_from_its_page() {
+    let world = World::with("paused = true", json!({})).await;
+    let offer = async |to| world.message(json!({"to": to, "kind": "marketing"})).await;
+    let (wanted, _) = (offer("wanted@example.org").await, offer("other@example.org").await);
+    let (copy, api) = restored(&world).await;
+    api.post("/sending/resume", json!({})).await;
+
+    let (browser, action) = (Browser::operator(&copy).await, format!("{wanted}/retry"));
+    assert_has(&browser.get(&wanted).await.says(200, "Send it").html, &action);
+    assert_lacks(&browser.submit(&wanted, &action, &[]).await.text(), "Send it");
+    api.wait(&wanted, "status", "sent").await;
+    assert_eq!(api.get("/sending").await["held_messages"], 1);
 }
 
 #[tokio::test]

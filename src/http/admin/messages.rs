@@ -49,9 +49,10 @@ async fn one(mut page: Page, By(by): By<Viewer>, Path(id): Path<String>) -> Show
     let WholeMessage { message, body } = log::get(&by, &id).await?;
     let author = members::address(&by, message.record.from_member_id).await?.map(|email| email.to_string());
     let can_retry = message.recipients.iter().any(|to| !to.status.is_pending() && to.status != Status::Sent);
+    let is_held = actions::is_held(&by, &message).await?;
     page.live = message.status.is_pending();
     let page = page.under("/admin/messages", "Messages");
-    show!(page, message.title(), "admin/messages/one.html", message: Message, body: MessageBody, author: Option<String>, can_retry: bool)
+    show!(page, message.title(), "admin/messages/one.html", message: Message, body: MessageBody, author: Option<String>, can_retry: bool, is_held: bool)
 }
 
 async fn preview(By(by): By<Viewer>, Path(id): Path<String>) -> Result<impl IntoResponse> {
@@ -88,7 +89,7 @@ async fn release(By(by): By<Sender>, Path(id): Path<String>) -> Result<Done> {
 }
 
 async fn retry(By(by): By<Sender>, Path(id): Path<String>) -> Result<Done> {
-    actions::retry(&by, &id).await.map(|_| Done::say("It is being tried again for those who did not get it."))
+    actions::retry(&by, &id).await.map(|_| Done::say("It is in the queue again for those who are still owed it."))
 }
 
 async fn send_again(By(by): By<Sender>, Path(id): Path<String>) -> Result<Done> {

@@ -112,6 +112,7 @@ async fn the_overview_and_the_operators_health_count_what_happened() {
     browser.wait_for("/health", "127.0.0.1 4 2 50.0% 0%").await;
 
     let rival = browser.tenant(&world, "rival").await;
+    rival.submit("/members", "/members", &[("email", "new@rival.example"), ("role", "viewer")]).await;
     rival.wait_for("", "there is no sending account").await;
     browser.wait_for("/health", "rival 1").await;
     browser

@@ -225,3 +225,16 @@ async fn mailed_links_are_capped() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_waiting_invitation_is_withdrawn_when_it_is_replaced_or_accepted() {
+    let world = World::with("paused = true", json!({})).await;
+    let browser = Browser::operator(&world).await;
+    browser.submit("/members", "/members", &[("email", "new@example.com"), ("role", "viewer")]).await;
+    let link = browser.submit("/members", "/members/2/invite", &[]).await.revealed();
+    let statuses =
+        async || -> Value { world.all("/messages").await.iter().map(|mail| mail["status"].clone()).collect() };
+    assert_eq!(statuses().await, json!(["in-queue", "cancelled"]));
+    Browser::join(&world, &link).await;
+    assert_eq!(statuses().await, json!(["cancelled", "cancelled"]));
+}
