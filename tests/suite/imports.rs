@@ -98,6 +98,28 @@ async fn bad_rows_are_rejected_with_their_line_and_the_rest_goes_in() {
 }
 
 #[tokio::test]
+async fn a_stray_byte_in_a_utf8_file_costs_only_its_row() {
+    let world = World::new().await;
+    let rows = b"email;name\nrene@example.com;Ren\xe9\nasa@example.com;\xc3\x85sa\nold@example.com;J\xef\xbf\xbdrg\n";
+    for mark in ["", "\u{feff}"] {
+        let newsletter = world.newsletter(0).await;
+        let import = world.import(&newsletter, [mark.as_bytes(), rows].concat()).await;
+        let expected =
+            json!([["asa@example.com", "Åsa", {}, "active"], ["old@example.com", "J\u{fffd}rg", {}, "active"]]);
+        assert_eq!(people(&world, &newsletter).await, expected);
+        let rejected = world.all(&format!("/imports/{}/rejections", import["id"])).await;
+        assert_eq!((rejected.len(), &rejected[0]["line"]), (1, &json!(2)));
+        assert_has(text(&rejected[0]["reason"]), "not UTF-8");
+    }
+    for (encoding, name) in [(encoding_rs::WINDOWS_1252, "René"), (encoding_rs::WINDOWS_1251, "Мария Кузнецова")]
+    {
+        let newsletter = world.newsletter(0).await;
+        world.import(&newsletter, encoding.encode(&format!("email,name\na@example.com,{name}")).0).await;
+        assert_eq!(people(&world, &newsletter).await[0][1], name);
+    }
+}
+
+#[tokio::test]
 async fn a_file_that_cannot_be_read_says_why_and_changes_nothing() {
     let world = World::new().await;
     let newsletter = world.newsletter(0).await;

@@ -98,7 +98,7 @@ fn each_row(file: File, take: &dyn Fn(Row) -> bool) -> Result<(), String> {
         };
         let (reasons, evidence) = (places(&REASON_COLUMNS), places(&EVIDENCE_COLUMNS));
         for row in rows {
-            let table::Row { line, cells } = row?;
+            let table::Row { line, cells, .. } = row?;
             let cell = |at: &usize| cells.get(*at).map_or("", |cell| unguarded(cell.trim()));
             let reason = reasons.iter().find_map(|at| reason_for(cell(at)));
             let evidence = evidence.iter().map(cell).find(|text| !text.is_empty() && reason_for(text).is_none());

@@ -140,8 +140,15 @@ fn unnamed(data: &[Row]) -> Option<Vec<Meaning>> {
 
 fn one_cell_a_row(row: Result<Row, String>) -> Vec<Result<Row, String>> {
     match row {
-        Ok(Row { line, cells }) => {
-            cells.into_iter().filter(|cell| !cell.is_empty()).map(|cell| Ok(Row { line, cells: vec![cell] })).collect()
+        Ok(Row { line, cells, is_garbled }) => {
+            let alone = |cell: String| {
+                Ok(Row {
+                    line,
+                    is_garbled: is_garbled && cell.contains(char::REPLACEMENT_CHARACTER),
+                    cells: vec![cell],
+                })
+            };
+            cells.into_iter().filter(|cell| !cell.is_empty()).map(alone).collect()
         }
         Err(error) => vec![Err(error)],
     }

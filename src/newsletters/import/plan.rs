@@ -131,7 +131,7 @@ impl Plan {
     fn survey(&mut self, columns: &Columns, rows: Rows) -> Result<Survey, String> {
         let mut survey = Survey::default();
         for row in rows {
-            let Row { line, cells } = row?;
+            let Row { line, cells, .. } = row?;
             self.rows += 1;
             if self.rows > MAX_ROWS {
                 return Err("an import may have 10 million rows".into());
@@ -158,11 +158,15 @@ impl Plan {
         });
         let (mut chunk, mut bytes) = (Chunk::default(), 0);
         for (table, reading, row) in rows.skip(done) {
-            let Row { line, cells } = row?;
+            let Row { line, cells, is_garbled } = row?;
             let rejected = |reason| {
                 Box::new(Rejected { reason, cells: shortened(spreadsheet::line(&cells).trim_end(), 2000).into() })
             };
-            chunk.rows.push(reading.entry(&cells, &mut chunk.field_names).map_err(rejected));
+            let entry = match is_garbled {
+                true => Err("it has a letter that is not UTF-8 as the rest of the file is; type that anew".into()),
+                false => reading.entry(&cells, &mut chunk.field_names),
+            };
+            chunk.rows.push(entry.map_err(rejected));
             chunk.places.push((table, line));
             bytes += cells.iter().map(|cell| cell.len() + 10).sum::<usize>();
             if chunk.rows.len() == CHUNK_ROWS || bytes >= CHUNK_BYTES {
