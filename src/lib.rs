@@ -55,4 +55,5 @@ mod patch;
 mod recent;
 mod sockets;
 mod spreadsheet;
+mod stored;
 mod text;

@@ -14,6 +14,7 @@ use crate::page::{Page, Paging};
 use crate::queue::report::{self, Attempt};
 use crate::queue::{Lane, Status};
 use crate::store::sql;
+use crate::stored::Stored;
 use crate::suppression::{self, Reason, Suppression, SuppressionFilter};
 use crate::tenancy::Viewer;
 
@@ -47,7 +48,7 @@ pub struct Fate {
     pub issue_status: IssueStatus,
     pub started_at: Timestamp,
     #[sqlx(try_from = "String")]
-    segments: Segments,
+    segments: Stored<Segments>,
     lane_id: LaneId,
     frozen: bool,
     /// Its rows are gone, so nothing is known of her copy.

@@ -19,7 +19,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::mpsc;
 use utoipa::ToSchema;
 
@@ -33,6 +33,7 @@ use crate::jobs::Job;
 use crate::page::{Page, Paging};
 use crate::spreadsheet;
 use crate::store::{Db, Fragment, sql};
+use crate::stored::Stored;
 use crate::tenancy::{Editor, Viewer};
 pub use columns::Column;
 use merge::Merger;
@@ -79,21 +80,10 @@ pub struct Import {
     /// Those of its first table, once that has been read.
     #[sqlx(try_from = "String")]
     #[schema(value_type = Vec<Column>)]
-    pub columns: StoredColumns,
+    pub columns: Stored<Vec<Column>>,
     #[serde(skip)]
     kept_until: Timestamp,
     pub created_at: Timestamp,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct StoredColumns(pub Vec<Column>);
-
-impl TryFrom<String> for StoredColumns {
-    type Error = serde_json::Error;
-
-    fn try_from(json: String) -> serde_json::Result<Self> {
-        serde_json::from_str(&json)
-    }
 }
 
 impl Import {

@@ -22,6 +22,7 @@ use crate::patch::nullable;
 use crate::queue::Lane;
 use crate::queue::report::{self, Counts};
 use crate::store::{Db, Fragment, Tx, sql};
+use crate::stored::Stored;
 use crate::tenancy::{Editor, Tenant, Viewer};
 use crate::text::{Line, Subject, shortened};
 
@@ -71,14 +72,6 @@ pub struct Segments {
     pub exclude: Vec<SegmentId>,
 }
 
-impl TryFrom<String> for Segments {
-    type Error = serde_json::Error;
-
-    fn try_from(json: String) -> serde_json::Result<Self> {
-        serde_json::from_str(&json)
-    }
-}
-
 #[derive(Serialize, ToSchema)]
 pub struct Issue {
     pub id: IssueId,
@@ -120,7 +113,7 @@ pub(super) struct IssueRow {
     pub started_at: Option<Timestamp>,
     pub preheader: Option<String>,
     #[sqlx(try_from = "String")]
-    pub segments: Segments,
+    pub segments: Stored<Segments>,
     pub public: Option<bool>,
     pub tracked: bool,
     pub frozen: bool,
@@ -202,7 +195,7 @@ impl IssueRow {
             newsletter_id: self.newsletter_id,
             subject: self.subject.clone(),
             preheader: self.preheader.clone(),
-            segments: self.segments.clone(),
+            segments: self.segments.0.clone(),
             public: self.public,
             status: self.status,
             reason: self.reason.clone(),

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::ids::{NewsletterId, SegmentId};
 use crate::page::{Page, Paging};
 use crate::store::{Db, sql};
+use crate::stored::Stored;
 use crate::tenancy::{Editor, Tenant, Viewer};
 use crate::text::Name;
 
@@ -30,7 +31,8 @@ pub struct Segment {
     pub newsletter_id: NewsletterId,
     pub name: String,
     #[sqlx(try_from = "String")]
-    pub filter: Filter,
+    #[schema(value_type = Filter)]
+    pub filter: Stored<Filter>,
     /// Its active readers now; null in a list.
     #[sqlx(skip)]
     pub count: Option<i64>,
@@ -135,7 +137,11 @@ pub(super) async fn audience(
                 sql!(db, "SELECT * FROM segments WHERE id = {id} AND newsletter_id = {newsletter}", id, newsletter)
                     .optional::<Segment>();
             filters.push(
-                found.await?.ok_or(Error::invalid("segments", format!("this newsletter has no segment {id}")))?.filter,
+                found
+                    .await?
+                    .ok_or(Error::invalid("segments", format!("this newsletter has no segment {id}")))?
+                    .filter
+                    .0,
             );
         }
     }

@@ -17,6 +17,7 @@ use crate::ids::{NewsletterId, SubscriberId};
 use crate::mail::{Address, Locale, field_name};
 use crate::patch::nullable;
 use crate::store::{Db, Fragment, Rows, Tx, sql};
+use crate::stored::Stored;
 use crate::tenancy::{Editor, Tenant, Viewer};
 use crate::text::one_line;
 use crate::webhooks::{Topic, outbox};
@@ -87,24 +88,13 @@ pub struct Subscriber {
     pub name: Option<String>,
     #[sqlx(try_from = "String")]
     #[schema(value_type = Object)]
-    pub fields: StoredFields,
+    pub fields: Stored<Fields>,
     #[sqlx(try_from = "String")]
     pub tags: Tags,
     pub locale: Option<Locale>,
     pub status: SubscriberStatus,
     /// When she joined.
     pub created_at: Timestamp,
-}
-
-#[derive(Clone, PartialEq, Serialize)]
-pub struct StoredFields(pub Fields);
-
-impl TryFrom<String> for StoredFields {
-    type Error = serde_json::Error;
-
-    fn try_from(json: String) -> serde_json::Result<Self> {
-        serde_json::from_str(&json).map(Self)
-    }
 }
 
 /// Subscribers as callers see them. One whose address has bounced is `undeliverable` on every list

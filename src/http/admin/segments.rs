@@ -34,7 +34,8 @@ pub(super) async fn choices(by: &Viewer, id: NewsletterId) -> Result<Choices> {
 async fn list(page: Page, By(by): By<Viewer>, Path(id): Path<NewsletterId>) -> Shown {
     let (mut page, newsletter) = tab(page, &by, id).await?;
     let list = segments::list(&by, id, &page.paging()).await?;
-    let sizes = try_join_all(list.data.iter().map(|segment| figures::readers(&by, id, segment.filter.clone()))).await?;
+    let sizes =
+        try_join_all(list.data.iter().map(|segment| figures::readers(&by, id, segment.filter.0.clone()))).await?;
     let list = page.with_figures(list, sizes);
     show!(
         page,

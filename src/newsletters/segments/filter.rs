@@ -58,14 +58,6 @@ pub enum Operator {
     Below,
 }
 
-impl TryFrom<String> for Filter {
-    type Error = serde_json::Error;
-
-    fn try_from(json: String) -> serde_json::Result<Self> {
-        serde_json::from_str(&json)
-    }
-}
-
 impl Filter {
     /// The filter as it is stored.
     pub(super) fn checked(&self) -> Result<String> {

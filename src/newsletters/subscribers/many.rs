@@ -181,7 +181,7 @@ pub async fn export(
         ];
         spreadsheet::line(
             own.into_iter()
-                .chain(fields.iter().map(|name| reader.fields.0.get(name).map(crate::text::word).unwrap_or_default())),
+                .chain(fields.iter().map(|name| reader.fields.get(name).map(crate::text::word).unwrap_or_default())),
         )
     };
     let pieces = stream::try_unfold(
