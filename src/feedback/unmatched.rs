@@ -14,6 +14,7 @@ use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::events::EventKind;
 use crate::ids::{AccountId, UnmatchedId};
+use crate::mail::Address;
 use crate::page::{Page, Paging};
 use crate::secrets::sha256;
 use crate::store::{Rows, Tx, sql};
@@ -134,4 +135,22 @@ pub async fn dismiss(by: &Editor, id: UnmatchedId) -> Result<()> {
     .one::<(UnmatchedId,)>("unmatched feedback")
     .await?;
     by.commit(tx, "unmatched.dismiss", id).await
+}
+
+/// Deletes what names an erased reader. That of a shared account is the operator's, and may be about anyone's mail.
+pub async fn forget(by: &Editor, email: &Address) -> Result<()> {
+    let likely = sql!(
+        by.store,
+        "SELECT u.id, COALESCE(u.recipient, '') || ' ' || u.words || ' ' || u.source FROM accounts a CROSS JOIN unmatched u
+         WHERE a.organisation_id = {organisation} AND ({is_home} OR NOT a.shared) AND u.account_id = a.id
+           AND (LOWER(u.recipient) LIKE {pattern} OR LOWER(u.source) LIKE {pattern})",
+        organisation = by.organisation,
+        is_home = by.is_home,
+        pattern = email.loose_pattern(),
+    );
+    let likely: Vec<(UnmatchedId, String)> = likely.all().await?;
+    let hers = Rows::ids(likely.iter().filter(|(_, text)| email.is_named_in(text)).map(|(id, _)| id));
+    let tx = by.store.write().await?;
+    sql!(tx, "DELETE FROM unmatched WHERE id IN {hers}", hers).run().await?;
+    tx.commit().await
 }

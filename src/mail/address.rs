@@ -34,6 +34,21 @@ impl Address {
         self.0.rsplit('@').next().unwrap_or_default()
     }
 
+    /// Whether this person's address, in any spelling, stands in `text` as a word of its own.
+    pub fn is_named_in(&self, text: &str) -> bool {
+        let key = self.key();
+        let words = text.split(|c: char| !(c.is_alphanumeric() || "@.+-_".contains(c) || key.contains(c)));
+        words.filter_map(|word| Self::parse(word.trim_matches('.')).ok()).any(|named| named.key() == key)
+    }
+
+    /// For SQL's `LOWER(text) LIKE`, to narrow a search: it fits every text that [`Self::is_named_in`], and others.
+    /// The domain may be spelled in Unicode, and SQLite lowers only ASCII.
+    pub fn loose_pattern(&self) -> String {
+        let key = self.key();
+        let local = key.rsplit_once('@').map_or("", |(local, _)| local);
+        format!("%{}@%", local.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         let (local, domain) = text.rsplit_once('@').ok_or("it has no @")?;
         if text.contains(|c: char| c.is_control() || (c.is_whitespace() && c != ' ')) {

@@ -12,13 +12,14 @@ mod entry;
 mod meanings;
 mod merge;
 mod plan;
+pub mod rejections;
 mod sources;
 mod table;
 
 use std::io::Write;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use utoipa::ToSchema;
@@ -30,8 +31,8 @@ use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{BlobId, ImportId, NewsletterId};
 use crate::jobs::Job;
+use crate::mail::Address;
 use crate::page::{Page, Paging};
-use crate::spreadsheet;
 use crate::store::{Db, Fragment, sql};
 use crate::stored::Stored;
 use crate::tenancy::{Editor, Viewer};
@@ -101,18 +102,6 @@ impl Import {
     }
 }
 
-#[derive(Serialize, sqlx::FromRow, ToSchema)]
-pub struct Rejection {
-    #[serde(skip)]
-    number: i64,
-    /// The file in a ZIP, or the sheet; else empty.
-    pub file: String,
-    pub line: i64,
-    pub reason: String,
-    /// The row, as a line of CSV.
-    pub cells: String,
-}
-
 pub async fn get(by: &Viewer, id: ImportId) -> Result<Import> {
     load(by, &by.store, id).await
 }
@@ -139,40 +128,6 @@ async fn load(by: &Viewer, db: &Db, id: ImportId) -> Result<Import> {
     )
     .one("import")
     .await
-}
-
-pub async fn rejections(by: &Viewer, id: ImportId, paging: &Paging) -> Result<Page<Rejection>> {
-    get(by, id).await?;
-    Ok(paging.page(rejections_after(by, id, paging.after(), paging.fetch()?).await?, |row| row.number))
-}
-
-async fn rejections_after(app: &App, id: ImportId, after: i64, limit: i64) -> Result<Vec<Rejection>> {
-    sql!(
-        app.store,
-        "SELECT * FROM import_rejections WHERE import_id = {id} AND number > {after} ORDER BY number LIMIT {limit}",
-        id,
-        after,
-        limit
-    )
-    .all()
-    .await
-}
-
-/// The rejected rows as a CSV file, each with its reason before its cells.
-pub async fn rejections_file(by: &Viewer, id: ImportId) -> Result<impl Stream<Item = Result<String>> + use<>> {
-    get(by, id).await?;
-    let pieces = stream::try_unfold((App::clone(by), 0), move |(app, after)| async move {
-        let rows = rejections_after(&app, id, after, 1000).await?;
-        let line = |row: &Rejection| {
-            format!(
-                "{},{}\r\n",
-                spreadsheet::line([&row.file, &row.line.to_string(), &row.reason]).trim_end(),
-                row.cells
-            )
-        };
-        Ok(rows.last().map(|last| (rows.iter().map(line).collect(), (app, last.number))))
-    });
-    Ok(stream::iter([Ok(format!("{}file,line,reason,row\r\n", spreadsheet::BYTE_ORDER_MARK))]).chain(pieces))
 }
 
 pub fn too_large() -> Error {
@@ -240,6 +195,26 @@ pub async fn run_again(by: &Editor, id: ImportId, options: ImportOptions) -> Res
     blobs::keep(&tx, import.blob_id).await?;
     Job::Import(id).schedule(&tx, by.now()).await?;
     by.commit(tx, "import.start", id).await
+}
+
+/// Takes an erased reader out of what the organisation's imports have kept of their files.
+pub(super) async fn forget(by: &Editor, email: &Address) -> Result<()> {
+    let imports = sql!(
+        by.store,
+        "SELECT i.* FROM newsletters n CROSS JOIN imports i WHERE n.organisation_id = {organisation} AND i.newsletter_id = n.id",
+        organisation = by.organisation,
+    );
+    for Import { id, columns: Stored(mut columns), .. } in imports.all().await? {
+        rejections::forget(by, id, email).await?;
+        // Blank cells are left out of the samples, so it cannot be told which of the others are hers.
+        if columns.iter().flat_map(|column| &column.samples).any(|cell| email.is_named_in(cell)) {
+            columns.iter_mut().for_each(|column| column.samples.clear());
+            let (tx, columns) = (by.store.write().await?, serde_json::json!(columns).to_string());
+            sql!(tx, "UPDATE imports SET columns = {columns} WHERE id = {id}", columns, id).run().await?;
+            tx.commit().await?;
+        }
+    }
+    Ok(())
 }
 
 /// The import's job.

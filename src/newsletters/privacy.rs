@@ -13,6 +13,7 @@ use super::subscribers::{self, Subscriber};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::Result;
+use crate::feedback::unmatched;
 use crate::feedback::visits::BY_A_PERSON;
 use crate::ids::{IssueId, NewsletterId, SubscriberId};
 use crate::messages::actions;
@@ -63,7 +64,12 @@ fn hash(app: &App, key: &str) -> String {
 
 /// Erases the person from every newsletter of the organisation, with the mail that those sent her.
 pub async fn erase(by: &Editor, id: SubscriberId) -> Result<()> {
-    let (key, organisation) = (subscribers::get(by, id).await?.email.key(), by.organisation);
+    let email = subscribers::get(by, id).await?.email;
+    // These have to be searched, which takes too long for a transaction. They come first, so that a failure can be repeated.
+    super::import::forget(by, &email).await?;
+    unmatched::forget(by, &email).await?;
+
+    let (key, organisation) = (email.key(), by.organisation);
     let tx = by.store.write().await?;
     let subscriptions = sql!(
         tx,

@@ -127,6 +127,27 @@ async fn an_erased_reader_leaves_only_a_hash_and_the_report_still_adds_up() {
 }
 
 #[tokio::test]
+async fn erasure_reaches_rejected_rows_samples_and_unmatched_bounces() {
+    let world = World::new().await;
+    let file = "email,status\nana@example.org,\nAna@Example.org,vip\njoana@example.org,vip\n";
+    let import = format!("/imports/{}", world.import(&world.newsletter(0).await, file).await["id"]);
+    let poster = Poster::new(&world, "postmark").await;
+    for email in ["ana@example.org", "joana@example.org"] {
+        poster
+            .post(&json!({"RecordType": "SpamComplaint", "MessageID": email.len().to_string(), "Email": email}))
+            .await;
+    }
+    assert_eq!(world.all("/unmatched").await.len(), 2);
+
+    world.try_delete("/subscribers/1").await.ok();
+    let rejected = world.all(&format!("{import}/rejections")).await;
+    assert_eq!([&rejected[0]["cells"], &rejected[1]["cells"]], ["", "joana@example.org,vip"]);
+    assert_lacks(&world.get(&import).await.to_string(), "example.org");
+    let unmatched = world.all("/unmatched").await;
+    assert_eq!((unmatched.len(), text(&unmatched[0]["recipient"])), (1, "joana@example.org"));
+}
+
+#[tokio::test]
 async fn the_failed_and_the_unconfirmed_are_sent_again_only_by_choice() {
     let world = World::serial().await;
     world.relay.script(|at, to| match (at, to) {

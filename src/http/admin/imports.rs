@@ -14,7 +14,8 @@ use crate::http::api::csv_file;
 use crate::http::extract;
 use crate::ids::{ImportId, NewsletterId};
 use crate::newsletters::Newsletter;
-use crate::newsletters::import::{self, Import, ImportOptions, Rejection};
+use crate::newsletters::import::rejections::{self, Rejection};
+use crate::newsletters::import::{self, Import, ImportOptions};
 
 pub fn routes() -> Router {
     Router::new()
@@ -42,7 +43,7 @@ async fn one(page: Page, By(by): By<Viewer>, Path(id): Path<ImportId>) -> Shown 
     let import = import::get(&by, id).await?;
     let (mut page, _) = below(page, &by, import.newsletter_id, "/imports").await?;
     page.live = import.status.is("running");
-    let (options, rejections) = (import.options()?, import::rejections(&by, id, &page.paging_by(20)).await?);
+    let (options, rejections) = (import.options()?, rejections::list(&by, id, &page.paging_by(20)).await?);
     let mapping = serde_json::from_str(options.columns.as_deref().unwrap_or("{}")).map_err(Error::internal)?;
     let unread = import.total.map_or(1, |total| total - import.rows_done());
     let bar = Bar::new([
@@ -75,5 +76,5 @@ async fn run_again(By(by): By<Editor>, Path(id): Path<ImportId>, form: Form) -> 
 }
 
 async fn rejected(By(by): By<Viewer>, Path(id): Path<ImportId>) -> Result<Response> {
-    Ok(csv_file("rejected.csv", import::rejections_file(&by, id).await?))
+    Ok(csv_file("rejected.csv", rejections::file(&by, id).await?))
 }

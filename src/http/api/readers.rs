@@ -9,7 +9,8 @@ use super::{Made, Reply, Routes, accepted, created, csv_file, no_content, reply}
 use crate::error::Result;
 use crate::http::extract::{self, By, Json, Path, Query};
 use crate::ids::{ImportId, NewsletterId, SubscriberId};
-use crate::newsletters::import::{self, Import, ImportOptions, Rejection};
+use crate::newsletters::import::rejections::{self, Rejection};
+use crate::newsletters::import::{self, Import, ImportOptions};
 use crate::newsletters::privacy::{self, ReaderData};
 use crate::newsletters::subscribers::many::{self, BulkChange, Changed, SubscriberFilter};
 use crate::newsletters::subscribers::{self, NewSubscriber, Subscriber, SubscriberEdit};
@@ -90,13 +91,13 @@ async fn rejections(
     Path(id): Path<ImportId>,
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Rejection>> {
-    reply(import::rejections(&by, id, &paging).await)
+    reply(rejections::list(&by, id, &paging).await)
 }
 
 /// Download the rejected rows with their reasons
 #[utoipa::path(get, path = "/imports/{id}/rejections.csv", responses((status = 200, body = String, content_type = "text/csv")))]
 async fn rejections_file(By(by): By<Viewer>, Path(id): Path<ImportId>) -> Result<Response> {
-    Ok(csv_file("rejected.csv", import::rejections_file(&by, id).await?))
+    Ok(csv_file("rejected.csv", rejections::file(&by, id).await?))
 }
 
 /// Download readers as CSV

@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 use super::Import;
 use super::entry::Entry;
 use super::plan::{Chunk, Rejected};
+use super::rejections::ERASED;
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
@@ -102,8 +103,7 @@ impl<'a> Merger<'a> {
                     Box::new(Rejected { reason, cells: spreadsheet::line([address.as_str()]).trim_end().into() })
                 };
                 if erased.contains(&key) {
-                    let reason = "this reader was erased, and can only sign up again herself".into();
-                    return Err(Box::new(Rejected { reason, cells: String::new() }));
+                    return Err(Box::new(Rejected { reason: ERASED.into(), cells: String::new() }));
                 }
                 if import.dry_run && !self.seen.insert(self.hasher.hash_one(&key)) {
                     tally.duplicates += 1;
