@@ -12,7 +12,7 @@ pub const KEY_VARIABLE: &str = "POSTRIDER_API_KEY";
 /// How long a server may be away, restarting perhaps, before following its work is given up.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Connection {
     /// The server
     #[arg(long, env = URL_VARIABLE, default_value = "http://127.0.0.1:8725")]

@@ -15,6 +15,7 @@ mod plan;
 pub mod rejections;
 mod sources;
 mod table;
+pub mod trial;
 
 use std::io::Write;
 use std::time::Duration;

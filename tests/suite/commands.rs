@@ -43,6 +43,27 @@ async fn a_csv_file_and_a_markdown_file_become_a_sent_issue() {
     assert_eq!(installation.run(&[&third[..], &["--resume"]].concat()).await.stdout, "Issue 3 is sent: 2 sent.\n");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dry_run_starts_no_newsletter_and_foretells_the_import() {
+    let installation = Installation::new("").await;
+    let server = installation.serve().await;
+    installation.write("readers.csv", "Kontakt;Name\nr1@example.org;Ana\nR1@example.org;\nr2@example.org;\nnope;\n");
+    let import = ["import", "readers.csv", "--url", &server.api.base, "--newsletter", "Weekly", "--from", SENDER];
+    let run = async |more: &[&str]| installation.run(&[&import[..], &["--map", "Kontakt=email"], more].concat()).await;
+
+    let said = run(&["--dry-run"]).await.stdout;
+    assert_has(&said, "would give: 2 created, 1 duplicate, 1 rejected.\n  line 5: \"nope\"");
+    run(&["--dry-run", "--map", "Town=name"]).await.fails_with("no column town");
+    let foretold = run(&["--dry-run", "--json", "--rejected", "foretold.csv"]).await.stdout;
+    assert!(server.api.all("/newsletters").await.is_empty());
+
+    let real = run(&["--json", "--rejected", "real.csv"]).await.stdout;
+    let [foretold, real] = [foretold, real].map(|printed| serde_json::from_str::<Value>(&printed).unwrap());
+    assert_eq!(merged(real.clone(), foretold), merged(real, json!({"dry_run": true})));
+    let file = |name| std::fs::read_to_string(installation.path(name)).unwrap();
+    assert_eq!(file("foretold.csv"), file("real.csv"));
+}
+
 #[tokio::test]
 async fn a_bad_setting_is_refused_by_name() {
     Installation::empty("batch_sise = 5").await.run(&["serve"]).await.fails_with("unknown setting `batch_sise`");
