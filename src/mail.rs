@@ -27,5 +27,5 @@ pub use compose::{Body, Letter};
 pub use layout::{Branding, Colour, Frame};
 pub use locale::Locale;
 pub use merge::{field_name, with_defaults};
-pub use render::{Format, Links, Rendition, Source, off_thread, render, render_for_web, track};
+pub use render::{Format, Links, Rendition, Source, off_thread, prepend_to, render, render_for_web, track};
 pub use stencil::{NoValues, Stencil, Value, Values, is_web_url};

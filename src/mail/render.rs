@@ -37,10 +37,9 @@ impl Format {
     }
 }
 
-#[derive(Clone, sqlx::FromRow)]
+#[derive(Clone)]
 pub struct Source {
     /// The organisation's, under the newsletter's name.
-    #[sqlx(flatten)]
     pub branding: Branding,
     pub subject: String,
     /// What an inbox shows after the subject.
@@ -148,9 +147,8 @@ fn body(source: &Source, preheader: &str, medium: Medium<'_>, markers: &mut Mark
     }
     // After the text was made, which would otherwise start with it.
     if !preheader.is_empty() {
-        let body = html.find("<body").and_then(|start| Some(start + html[start..].find('>')? + 1)).unwrap_or(0);
         let hidden = "display:none;max-height:0;overflow:hidden;mso-hide:all";
-        html.insert_str(body, &format!(r#"<div style="{hidden}">{}</div>"#, htmlize::escape_text(preheader)));
+        prepend_to(&mut html, "body", &format!(r#"<div style="{hidden}">{}</div>"#, htmlize::escape_text(preheader)));
     }
 
     Ok(Rendition {
@@ -159,6 +157,12 @@ fn body(source: &Source, preheader: &str, medium: Medium<'_>, markers: &mut Mark
         text: markers.plain_stencil(&text),
         targets: targets.iter().map(|target| markers.plain_stencil(target)).collect(),
     })
+}
+
+/// Puts `fragment` first in the first `element` of rendered HTML.
+pub fn prepend_to(html: &mut String, element: &str, fragment: &str) {
+    let inside = html.find(&format!("<{element}")).and_then(|start| Some(start + html[start..].find('>')? + 1));
+    html.insert_str(inside.unwrap_or(0), fragment);
 }
 
 fn append_to_body(html: &mut String, fragment: &str) {

@@ -1,30 +1,28 @@
-//! Issues as drafts, and how one stands.
-//!
-//! A source is rendered when it is saved, so whatever could not be sent is refused then, with its
-//! line. Once Send is pressed nothing of it can change.
+//! An issue, and how it stands. `content` has what is written in one, and `drafts` the typing of that.
 
+mod content;
 pub mod drafts;
-
-use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(super) use content::load_source;
+pub use content::{IssueFields, IssueSource, create, edit, source};
+
+use super::Newsletter;
 use super::segments::{self, Audience};
-use super::{Newsletter, Publication};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{IssueId, LaneId, NewsletterId, OrganisationId, SegmentId};
-use crate::mail::{self, Format, Source};
+use crate::mail;
 use crate::page::{Page, Paging};
-use crate::patch::nullable;
 use crate::queue::Lane;
 use crate::queue::report::{self, Counts};
-use crate::store::{Db, Fragment, Tx, sql};
+use crate::store::{Db, Fragment, sql};
 use crate::stored::Stored;
-use crate::tenancy::{Editor, Tenant, Viewer};
-use crate::text::{Line, Subject, shortened};
+use crate::tenancy::{Tenant, Viewer};
+use crate::text::shortened;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -42,26 +40,16 @@ pub enum IssueStatus {
     Cancelled,
 }
 
+impl IssueStatus {
+    pub fn is_unsent(self) -> bool {
+        matches!(self, Self::Draft | Self::Scheduled)
+    }
+}
+
 impl std::fmt::Display for IssueStatus {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
-}
-
-/// A new issue needs a subject, and either `markdown` or `html`.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct IssueFields {
-    pub subject: Option<Subject>,
-    /// What an inbox shows after the subject.
-    #[serde(default, deserialize_with = "nullable")]
-    #[schema(value_type = Option<String>, min_length = 1, max_length = 500)]
-    pub preheader: Option<Option<Line<500>>>,
-    pub markdown: Option<String>,
-    pub html: Option<String>,
-    pub segments: Option<Segments>,
-    /// Whether it is in its newsletter's archive. Unless given, it is if it names no segment.
-    pub public: Option<bool>,
 }
 
 /// It goes to those in any segment to `include`, or to everyone if there is none, less those in any to `exclude`.
@@ -91,13 +79,6 @@ pub struct Issue {
     pub started_at: Option<Timestamp>,
     pub closed_at: Option<Timestamp>,
     pub created_at: Timestamp,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct IssueSource {
-    pub subject: String,
-    pub markdown: Option<String>,
-    pub html: Option<String>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -163,7 +144,7 @@ impl IssueRow {
     }
 
     pub fn is_unsent(&self) -> bool {
-        matches!(self.status, IssueStatus::Draft | IssueStatus::Scheduled)
+        self.status.is_unsent()
     }
 
     fn check_unsent(&self) -> Result<()> {
@@ -242,156 +223,4 @@ pub async fn list(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Res
 
 pub async fn list_uncounted(by: &Viewer, newsletter: NewsletterId, paging: &Paging) -> Result<Page<Issue>> {
     Ok(rows(by, newsletter, paging).await?.map(|row| row.view_uncounted()))
-}
-
-pub(super) async fn load_source(db: &Db, id: IssueId) -> Result<Source> {
-    sql!(
-        db,
-        "SELECT n.name, o.locale, o.logo_url, o.colour, o.background, o.postal_address, i.subject, i.preheader, b.format, b.source
-         FROM issues i JOIN newsletters n ON n.id = i.newsletter_id JOIN organisations o ON o.id = n.organisation_id
-         JOIN issue_bodies b ON b.issue_id = i.id WHERE i.id = {id}",
-        id,
-    )
-    .one("issue")
-    .await
-}
-
-pub async fn source(by: &Viewer, id: IssueId) -> Result<IssueSource> {
-    IssueRow::load(by, &by.store, id).await?;
-    let Source { subject, format, source, .. } = load_source(&by.store, id).await?;
-    let (markdown, html) = if format == Format::Markdown { (Some(source), None) } else { (None, Some(source)) };
-    Ok(IssueSource { subject, markdown, html })
-}
-
-fn body(markdown: Option<String>, html: Option<String>) -> Result<Option<(Format, String)>> {
-    let body = match (markdown, html) {
-        (Some(_), Some(_)) => return Err(Error::invalid("html", "give either markdown or html, not both")),
-        (markdown, html) => markdown.map(|text| (Format::Markdown, text)).or(html.map(|text| (Format::Html, text))),
-    };
-    match body {
-        Some((format, text)) if text.trim().is_empty() => Err(Error::invalid(format.field(), "must not be empty")),
-        body => Ok(body),
-    }
-}
-
-/// Checks that `source` renders, and returns the merge fields that it cannot do without.
-async fn required_fields(source: &Source) -> Result<String> {
-    let rendition = mail::render(source.clone(), None).await?;
-    Ok(Vec::from_iter(rendition.required_fields().collect::<BTreeSet<_>>()).join(" "))
-}
-
-impl IssueFields {
-    fn changes_content(&self) -> bool {
-        self.subject.is_some() || self.preheader.is_some() || self.markdown.is_some() || self.html.is_some()
-    }
-
-    /// `source` with these changes.
-    fn applied_to(&self, source: Source) -> Result<Source> {
-        let (format, text) = body(self.markdown.clone(), self.html.clone())?.unwrap_or((source.format, source.source));
-        Ok(Source {
-            subject: self.subject.as_ref().map_or(source.subject, |subject| subject.as_str().into()),
-            preheader: self
-                .preheader
-                .as_ref()
-                .map_or(source.preheader, |line| line.as_ref().map(|line| line.as_str().into())),
-            format,
-            source: text,
-            ..source
-        })
-    }
-}
-
-pub async fn create(by: &Editor, newsletter: NewsletterId, fields: IssueFields) -> Result<Issue> {
-    let branding = Publication::by_id(&by.store, Newsletter::load(by, &by.store, newsletter).await?.id).await?.branding;
-    let blank =
-        Source { branding, subject: String::new(), preheader: None, format: Format::Markdown, source: String::new() };
-    let source = fields.applied_to(blank)?;
-    if source.subject.is_empty() {
-        return Err(Error::invalid("subject", "is missing"));
-    } else if source.source.is_empty() {
-        return Err(Error::invalid("markdown", "give markdown or html"));
-    }
-    let required = required_fields(&source).await?;
-
-    let tx = by.store.write().await?;
-    let id = sql!(
-        tx,
-        "INSERT INTO issues (newsletter_id, subject, segments, public, status, created_at)
-         VALUES ({newsletter}, '', '{{}}', {public}, 'draft', {now}) RETURNING id",
-        newsletter,
-        public = fields.public,
-        now = by.now(),
-    );
-    let id = id.value().await?;
-    store_content(by, &tx, id, source, required).await?;
-    store_segments(by, &tx, id, fields.segments.unwrap_or_default()).await?;
-    by.commit(tx, "issue.create", id).await?;
-    get(by, id).await
-}
-
-/// Once it has been sent, only `public` can change.
-pub async fn edit(by: &Editor, id: IssueId, fields: IssueFields) -> Result<Issue> {
-    let revision = IssueRow::load(by, &by.store, id).await?.revision;
-    let mut content = None;
-    if fields.changes_content() {
-        let source = fields.applied_to(load_source(&by.store, id).await?)?;
-        content = Some((required_fields(&source).await?, source));
-    }
-    let tx = by.store.write().await?;
-    let issue = IssueRow::any(&tx, id).await?;
-    if let Some((required, source)) = content {
-        issue.check_unsent()?;
-        drafts::Standing::at(&tx, id, revision).await?;
-        store_content(by, &tx, id, source, required).await?;
-    }
-    if let Some(segments) = fields.segments {
-        issue.check_unsent()?;
-        store_segments(by, &tx, id, segments).await?;
-    }
-    sql!(tx, "UPDATE issues SET public = {public} WHERE id = {id}", public = fields.public.or(issue.public), id)
-        .run()
-        .await?;
-    by.commit(tx, "issue.edit", id).await?;
-    get(by, id).await
-}
-
-async fn store_segments(app: &App, tx: &Tx, id: IssueId, segments: Segments) -> Result<()> {
-    let segments = serde_json::json!(segments).to_string();
-    sql!(tx, "UPDATE issues SET segments = {segments} WHERE id = {id}", segments, id).run().await?;
-    IssueRow::any(tx, id).await?.audience(tx, app.now()).await.map(drop)
-}
-
-/// Starts a new revision, which takes the place of anything unfinished.
-async fn note_edit(by: &Tenant, tx: &Tx, id: IssueId) -> Result<()> {
-    sql!(tx, "DELETE FROM unfinished_issues WHERE issue_id = {id}", id).run().await?;
-    sql!(
-        tx,
-        "UPDATE issues SET revision = revision + 1, edited_by = {actor}, edited_at = {now} WHERE id = {id}",
-        actor = &by.actor.name,
-        now = by.now(),
-        id,
-    )
-    .run()
-    .await
-    .map(drop)
-}
-
-async fn store_content(by: &Tenant, tx: &Tx, id: IssueId, source: Source, required: String) -> Result<()> {
-    let Source { subject, preheader, format, source, .. } = source;
-    note_edit(by, tx, id).await?;
-    sql!(tx, "UPDATE issues SET subject = {subject}, preheader = {preheader} WHERE id = {id}", subject, preheader, id)
-        .run()
-        .await?;
-    sql!(
-        tx,
-        "INSERT INTO issue_bodies (issue_id, format, source, required_fields) VALUES ({id}, {format}, {source}, {required})
-         ON CONFLICT (issue_id) DO UPDATE SET format = {format}, source = {source}, required_fields = {required}",
-        id,
-        format,
-        source,
-        required,
-    )
-    .run()
-    .await
-    .map(drop)
 }

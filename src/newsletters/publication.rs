@@ -1,27 +1,28 @@
 //! A newsletter as it faces its readers: with its organisation's branding, under its own name.
 
-use super::slugs;
+use super::{Newsletter, slugs};
 use crate::error::Result;
-use crate::ids::{AccountId, NewsletterId, OrganisationId};
-use crate::mail::{Branding, Mailbox};
+use crate::ids::{NewsletterId, OrganisationId};
+use crate::mail::Branding;
 use crate::messages::MessageFields;
 use crate::settings::Settings;
 use crate::store::{Db, Fragment, sql};
 
 #[derive(sqlx::FromRow)]
 pub struct Publication {
-    pub id: NewsletterId,
+    #[sqlx(flatten)]
+    newsletter: Newsletter,
     pub organisation_id: OrganisationId,
     #[sqlx(flatten)]
     pub branding: Branding,
-    #[sqlx(rename = "sender", try_from = "String")]
-    pub from: Mailbox,
-    pub account_id: Option<AccountId>,
-    pub description: Option<String>,
-    pub slug: String,
-    pub signup: bool,
-    pub archive: bool,
-    pub tracking: bool,
+}
+
+impl std::ops::Deref for Publication {
+    type Target = Newsletter;
+
+    fn deref(&self) -> &Newsletter {
+        &self.newsletter
+    }
 }
 
 const ROWS: Fragment = Fragment(

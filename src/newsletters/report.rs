@@ -154,7 +154,8 @@ pub async fn mail(app: &App, id: IssueId) -> Result<()> {
     report.links.truncate(5);
     let publication = Publication::by_id(&app.store, issue.newsletter_id).await?;
     let data = serde_json::json!({"issue_id": id, "newsletter": publication.branding.name, "subject": issue.plain_subject(), "report": report});
-    let notice = Notice::new(app, issue.organisation_id, "issue_report", data.clone(), Some(publication.from)).await?;
+    let notice =
+        Notice::new(app, issue.organisation_id, "issue_report", data.clone(), Some(publication.from.clone())).await?;
 
     let tx = app.store.write().await?;
     let first = sql!(

@@ -95,7 +95,7 @@ async fn upload_image(By(by): By<Editor>, request: Request) -> Result<Json<Image
 
 async fn review(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Result<axum::response::Response> {
     let issue = issues::get_uncounted(&by, id).await?;
-    if !issue.status.is("draft scheduled") {
+    if !issue.status.is_unsent() {
         return Ok(axum::response::Redirect::to(&format!("/admin/issues/{id}")).into_response());
     }
     let (mut page, newsletter) = below(page, &by, issue.newsletter_id, "").await?;

@@ -78,7 +78,7 @@ fn bar(groups: &[Group; 5]) -> Bar {
 
 async fn one(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Shown {
     let issue = issues::get_uncounted(&by, id).await?;
-    if issue.status.is("draft scheduled") {
+    if issue.status.is_unsent() {
         return super::editor::editor(page, &by, issue).await;
     }
     let (mut page, _) = below(page, &by, issue.newsletter_id, "").await?;

@@ -12,6 +12,7 @@ use crate::app::App;
 use crate::error::Error;
 use crate::http::extract::Path;
 use crate::ids::IssueId;
+use crate::mail::prepend_to;
 use crate::newsletters::Publication;
 use crate::newsletters::archive::{self, Entry};
 
@@ -50,8 +51,7 @@ async fn page(State(app): State<App>, Path((slug, id)): Path<(String, IssueId)>)
     let publication = Publication::by_slug(&app.store, &slug).await?;
     let (entry, mut html) = archive::page(&app, &publication, id).await?;
     // First in the head, so that they win over any that the author's template has.
-    let head = html.find("<head").and_then(|start| Some(start + html[start..].find('>')? + 1)).unwrap_or(0);
-    html.insert_str(head, &OpenGraph { name: &publication.branding.name, entry: &entry }.to_string());
+    prepend_to(&mut html, "head", &OpenGraph { name: &publication.branding.name, entry: &entry }.to_string());
     Ok(([CACHED, SANDBOX], Html(html)))
 }
 

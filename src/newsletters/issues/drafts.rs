@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{IssueFields, IssueRow, load_source, required_fields, store_content};
+use super::IssueRow;
+use super::content::{IssueFields, load_source, note_edit, required_fields, store_content};
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{IssueId, NewsletterId};
@@ -114,7 +115,7 @@ pub async fn save(by: &Editor, id: IssueId, typed: &Typed) -> Result<Standing> {
     match rendered {
         Ok((required, source)) => store_content(by, &tx, id, source, required).await?,
         Err(fault) => {
-            super::note_edit(by, &tx, id).await?;
+            note_edit(by, &tx, id).await?;
             sql!(
                 tx,
                 "INSERT INTO unfinished_issues VALUES ({id}, {subject}, {preheader}, {format}, {source}, {fault})",
