@@ -112,9 +112,12 @@ impl Send {
 async fn check_is_new(client: &Client, issues: &str, new: &Value) -> anyhow::Result<()> {
     for issue in client.get(&format!("{issues}?limit=10")).await?["data"].as_array().into_iter().flatten() {
         let (id, status) = (&issue["id"], issue["status"].as_str().unwrap_or_default());
-        let source = client.get(&format!("/issues/{id}/source")).await?;
         let has_started = status == "scheduled" || number(&issue["counts"]["total"]) > 0 || status == "sending";
-        if has_started && ["subject", "markdown", "html"].iter().all(|part| source[part] == new[part]) {
+        if !has_started || issue["subject"] != new["subject"] {
+            continue;
+        }
+        let source = client.get(&format!("/issues/{id}/source")).await?;
+        if ["markdown", "html"].iter().all(|part| source[part] == new[part]) {
             bail!(
                 "issue {id} has the same subject and text, and is {status}. `--issue {id}` shows it, and --again sends a new one"
             );

@@ -47,12 +47,12 @@ pub async fn edit(by: &Sender, id: &str, changes: MessageFields) -> Result<Messa
 }
 
 pub async fn release(by: &Sender, id: &str) -> Result<Message> {
-    match log::load(by, &by.store, id).await? {
-        held if held.status == Status::NotReadyToQueue => {
-            edit(by, id, MessageFields { ready: Some(true), ..Default::default() }).await
-        }
-        other => Err(other.conflict("and only one that was made with `ready: false` needs releasing")),
+    let message = log::load(by, &by.store, id).await?;
+    if message.status != Status::NotReadyToQueue {
+        return Err(message.conflict("and only one that was made with `ready: false` needs releasing"));
     }
+    rewrite(by, &message, &MessageFields { ready: Some(true), ..Default::default() }).await?;
+    log::load(by, &by.store, id).await
 }
 
 async fn rewrite(by: &Sender, before: &Message, changes: &MessageFields) -> Result<()> {
@@ -114,10 +114,11 @@ pub async fn cancel(by: &Sender, id: &str) -> Result<Message> {
 /// Tries again for the recipients to whom it was not sent, with the same Message-ID. That ends a restore's hold.
 pub async fn retry(by: &Sender, id: &str) -> Result<Message> {
     let message = log::load(by, &by.store, id).await?;
-    let content = message.content(by).await?;
     if message.status == Status::PreparingError && message.is_editable() {
-        return edit(by, id, MessageFields::default()).await;
+        rewrite(by, &message, &MessageFields::default()).await?;
+        return log::load(by, &by.store, id).await;
     }
+    let content = message.content(by).await?;
     if content.fields.template.is_some() && content.rendered.is_none() {
         return Err(message.conflict("and was never rendered; send it again instead"));
     }

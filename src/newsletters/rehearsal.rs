@@ -55,18 +55,29 @@ pub async fn preview(by: &Viewer, id: IssueId, reader: AsReader) -> Result<Texts
 
 /// With what is `typed` in place of the issue's content.
 pub async fn preview_typed(by: &Viewer, id: IssueId, typed: Option<&Typed>, reader: AsReader) -> Result<Texts> {
-    let AsReader { subscriber_id } = reader;
-    let newsletter = IssueRow::load(by, &by.store, id).await?.newsletter_id;
+    render(by, &publication_of(by, id).await?, id, typed, reader.subscriber_id).await
+}
+
+async fn publication_of(by: &Viewer, id: IssueId) -> Result<Publication> {
+    Publication::by_id(&by.store, IssueRow::load(by, &by.store, id).await?.newsletter_id).await
+}
+
+async fn render(
+    by: &Viewer,
+    publication: &Publication,
+    id: IssueId,
+    typed: Option<&Typed>,
+    subscriber_id: Option<SubscriberId>,
+) -> Result<Texts> {
     let (mut email, mut name, mut fields) = ("reader@example.org".to_string(), None, None);
     if let Some(id) = subscriber_id {
         let reader = subscribers::get(by, id).await?;
         (email, name, fields) = (reader.email.to_string(), reader.name, serde_json::to_string(&reader.fields).ok());
     }
-    let home = Publication::by_id(&by.store, newsletter).await?.url(&by.settings);
     let source = issues::load_source(&by.store, id).await?;
     let rendition =
         mail::render(if let Some(typed) = typed { typed.applied_to(source)? } else { source }, None).await?;
-    let reader = Reader::without_codes(&email, name.as_deref(), fields.as_deref(), home);
+    let reader = Reader::without_codes(&email, name.as_deref(), fields.as_deref(), publication.url(&by.settings));
     Ok(Texts {
         subject: one_line(&rendition.subject.fill(&reader)).into(),
         html: rendition.html.fill(&reader),
@@ -75,11 +86,11 @@ pub async fn preview_typed(by: &Viewer, id: IssueId, typed: Option<&Typed>, read
 }
 
 pub async fn test_send(by: &Editor, id: IssueId, TestSend { to, subscriber_id }: TestSend) -> Result<Receipt> {
-    let Texts { subject, html, text } = preview(by, id, AsReader { subscriber_id }).await?;
+    let publication = publication_of(by, id).await?;
     if to.0.len() > 10 {
         return Err(Error::invalid("to", "a test may go to 10 addresses"));
     }
-    let publication = Publication::by_id(&by.store, IssueRow::any(&by.store, id).await?.newsletter_id).await?;
+    let Texts { subject, html, text } = render(by, &publication, id, None, subscriber_id).await?;
     let fields = MessageFields {
         to: Some(Mailboxes(to.0.into_iter().map(|to| Mailbox::from(to.address)).collect())),
         subject: format!("[Test] {}", shortened(&subject, 900)).try_into().ok(),

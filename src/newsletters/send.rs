@@ -11,6 +11,7 @@ use super::Publication;
 use super::issues::{Issue, IssueRow, IssueStatus};
 use super::reader::BUILT_IN_FIELDS;
 use super::schedule::SendAt;
+use super::segments::Audience;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::ids::{IssueId, LaneId};
@@ -43,7 +44,7 @@ pub async fn send(by: &Editor, id: IssueId, at: SendAt) -> Result<Issue> {
     if !issue.is_unsent() {
         return Err(Error::Conflict(format!("the issue is already {}", issue.status)));
     }
-    let spec = check(by, &tx, &issue).await?;
+    let (spec, audience) = check_first(by, &tx, &issue).await?;
     let action = match at.resolve()? {
         Some(at) if by.now().since(at) > by.settings.schedule_grace => {
             return Err(Error::invalid("at", "is in the past"));
@@ -61,7 +62,7 @@ pub async fn send(by: &Editor, id: IssueId, at: SendAt) -> Result<Issue> {
             "issue.schedule"
         }
         _ => {
-            start(by, &tx, id, spec.lane(&tx).await?).await?;
+            start_first(by, &tx, id, spec, &audience).await?;
             "issue.send"
         }
     };
@@ -77,14 +78,14 @@ pub async fn start_scheduled(app: &App, id: IssueId) -> Result<()> {
     let issue = IssueRow::any(&tx, id).await?;
     let due = issue.scheduled_at.filter(|at| issue.status == IssueStatus::Scheduled && *at <= app.now());
     let Some(at) = due else { return Ok(()) };
-    let reason = match check(app, &tx, &issue).await {
+    let reason = match check_first(app, &tx, &issue).await {
         Err(error @ Error::Database(_)) => return Err(error),
         Err(refusal) => format!("it could not be sent at {at}: {refusal}"),
         Ok(_) if app.now().since(at) > app.settings.schedule_grace => {
             format!("it was due at {at}, too long ago to send without asking; send it again if it should still go")
         }
-        Ok(spec) => {
-            start(app, &tx, id, spec.lane(&tx).await?).await?;
+        Ok((spec, audience)) => {
+            start_first(app, &tx, id, spec, &audience).await?;
             return tx.commit().await;
         }
     };
@@ -108,10 +109,6 @@ pub(super) async fn check(app: &App, tx: &Db, issue: &IssueRow) -> Result<LaneSp
     let publication = Publication::by_id(tx, newsletter).await?;
     let spec = route(&publication);
     spec.check(tx, &app.settings, &[&publication.from.address], true).await?;
-    if issue.is_unsent() {
-        issue.audience(tx, app.now()).await?;
-    }
-
     let required: String =
         sql!(tx, "SELECT required_fields FROM issue_bodies WHERE issue_id = {id}", id).value().await?;
     let known: Vec<String> =
@@ -126,19 +123,26 @@ pub(super) async fn check(app: &App, tx: &Db, issue: &IssueRow) -> Result<LaneSp
     }
 }
 
-/// Marks the issue as sending through `lane`. Only its first start fixes its list and its tracking.
+/// As [`check`] for an issue that has never started, and also says to whom it would go.
+async fn check_first(app: &App, tx: &Tx, issue: &IssueRow) -> Result<(LaneSpec, Audience)> {
+    Ok((check(app, tx, issue).await?, issue.audience(tx, app.now()).await?))
+}
+
+/// Gives the issue its lane, and fixes its list and its tracking for good.
+async fn start_first(app: &App, tx: &Tx, id: IssueId, spec: LaneSpec, audience: &Audience) -> Result<()> {
+    sql!(
+        tx,
+        "UPDATE issues SET audience = {audience}, tracked = (SELECT tracking FROM newsletters WHERE id = newsletter_id) WHERE id = {id}",
+        audience = serde_json::json!(audience).to_string(),
+        id,
+    )
+    .run()
+    .await?;
+    start(app, tx, id, spec.lane(tx).await?).await
+}
+
+/// Marks the issue as sending through `lane`.
 async fn start(app: &App, tx: &Tx, id: IssueId, lane: LaneId) -> Result<()> {
-    let issue = IssueRow::any(tx, id).await?;
-    if issue.lane_id.is_none() {
-        sql!(
-            tx,
-            "UPDATE issues SET audience = {audience}, tracked = (SELECT tracking FROM newsletters WHERE id = newsletter_id) WHERE id = {id}",
-            audience = serde_json::json!(issue.audience(tx, app.now()).await?).to_string(),
-            id,
-        )
-        .run()
-        .await?;
-    }
     sql!(
         tx,
         "UPDATE issues SET status = 'sending', reason = NULL, closed_at = NULL, lane_id = {lane}, resumed_at = {now},
