@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use crate::app::App;
 use crate::clock::{Timestamp, doubled};
 use crate::error::{Error, Result};
-use crate::ids::{AccountId, BlobId, DomainId, ImportId, IssueId, NodeId, WebhookId};
+use crate::ids::{AccountId, BlobId, DomainId, ImportId, IssueId, WebhookId};
 use crate::node::Node;
 use crate::store::{Fragment, Signal, Tx, sql};
 
@@ -21,18 +21,23 @@ const POLL: Duration = Duration::from_secs(1);
 const FREE: Fragment = Fragment("(holder IS NULL OR holder NOT IN (SELECT id FROM nodes))");
 
 macro_rules! jobs {
-    ($($(#[$doc:meta])* $name:ident($id:ident) = $kind:literal,)*) => {
+    (
+        for_each { $($(#[$doc:meta])* $name:ident($id:ident) = $kind:literal,)* }
+        for_the_database { $($sole:ident = $sole_kind:literal,)* }
+    ) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum Job {
             $($(#[$doc])* $name($id),)*
+            $($sole,)*
         }
 
         impl Job {
-            const KINDS: &[(&str, fn(i64) -> Job)] = &[$(($kind, |id| Job::$name($id(id)))),*];
+            const KINDS: &[(&str, fn(i64) -> Job)] = &[$(($kind, |id| Job::$name($id(id))),)* $(($sole_kind, |_| Job::$sole),)*];
 
             fn key(self) -> (&'static str, i64) {
                 match self {
                     $(Job::$name(id) => ($kind, id.0),)*
+                    $(Job::$sole => ($sole_kind, 0),)*
                 }
             }
         }
@@ -40,29 +45,32 @@ macro_rules! jobs {
 }
 
 jobs! {
-    /// See whether a paused account works again.
-    Probe(AccountId) = "probe",
-    /// Tell an account's owners that the provider refuses it.
-    AlertOwners(AccountId) = "alert_owners",
-    /// Press Send on a scheduled issue.
-    StartScheduled(IssueId) = "start_scheduled",
-    /// Render an issue, freeze its list and let the queue at it.
-    Launch(IssueId) = "launch",
-    /// Mail an issue's report, and make its card.
-    Report(IssueId) = "report",
-    /// Ask an account's provider for its quota.
-    ReadStanding(AccountId) = "read_standing",
-    ReadMailbox(AccountId) = "read_mailbox",
-    /// Match the events that came before their delivery's outcome was stored.
-    MatchEarly(AccountId) = "match_early",
-    CheckDomain(DomainId) = "check_domain",
-    CallWebhook(WebhookId) = "call_webhook",
-    /// Delete the log of a webhook that is gone.
-    DropWebhook(WebhookId) = "drop_webhook",
-    /// There is one for the whole database, with the subject 0.
-    Prune(NodeId) = "prune",
-    Import(ImportId) = "import",
-    DropBlob(BlobId) = "drop_blob",
+    for_each {
+        /// See whether a paused account works again.
+        Probe(AccountId) = "probe",
+        /// Tell an account's owners that the provider refuses it.
+        AlertOwners(AccountId) = "alert_owners",
+        /// Press Send on a scheduled issue.
+        StartScheduled(IssueId) = "start_scheduled",
+        /// Render an issue, freeze its list and let the queue at it.
+        Launch(IssueId) = "launch",
+        /// Mail an issue's report, and make its card.
+        Report(IssueId) = "report",
+        /// Ask an account's provider for its quota.
+        ReadStanding(AccountId) = "read_standing",
+        ReadMailbox(AccountId) = "read_mailbox",
+        /// Match the events that came before their delivery's outcome was stored.
+        MatchEarly(AccountId) = "match_early",
+        CheckDomain(DomainId) = "check_domain",
+        CallWebhook(WebhookId) = "call_webhook",
+        /// Delete the log of a webhook that is gone.
+        DropWebhook(WebhookId) = "drop_webhook",
+        Import(ImportId) = "import",
+        DropBlob(BlobId) = "drop_blob",
+    }
+    for_the_database {
+        Prune = "prune",
+    }
 }
 
 impl Job {

@@ -53,7 +53,7 @@ pub use lanes::{Lane, LaneKind};
 pub use mark::{HEADER as MARK_HEADER, Mark};
 pub use pools::{PoolState, pools};
 pub use route::LaneSpec;
-pub use status::Status;
+pub use status::{IS_FAILURE, IS_PENDING, Status};
 
 use crate::app::App;
 use crate::error::Result;

@@ -109,7 +109,7 @@ async fn run_job(app: App, queue: Queue, job: Job) -> Result<()> {
         Job::CheckDomain(domain) => domains::check_again(&app, domain).await,
         Job::CallWebhook(webhook) => webhooks::call_due(&app, webhook).await,
         Job::DropWebhook(webhook) => webhooks::calls::drop_all(&app, webhook).await,
-        Job::Prune(_) => pruning::run(&app).await,
+        Job::Prune => pruning::run(&app).await,
         Job::DropBlob(blob) => blobs::delete(&app, blob).await,
         Job::Import(import) => import::run(&app, import).await,
     }

@@ -8,6 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::feedback::visits::OPENED;
+use crate::queue::{IS_FAILURE, IS_PENDING};
 use crate::store::{Fragment, sql};
 use crate::tenancy::Viewer;
 
@@ -67,10 +68,8 @@ struct Tally {
 const TALLY: Fragment = Fragment(
     "d.changed_at / 3600000000 * 3600000000 AS hour,
      COUNT(*) FILTER (WHERE d.status = 'sent') AS sent,
-     COUNT(*) FILTER (WHERE d.status IN ('preparing-error', 'sending-error', 'undeliverable')) AS failed,
      COUNT(*) FILTER (WHERE d.status = 'undeliverable' AND d.failed_attempts > 0 OR EXISTS (
          SELECT 1 FROM events WHERE lane_id = d.lane_id AND kind = 'hard_bounce' AND delivery_id = d.id)) AS bounced,
-     COUNT(*) FILTER (WHERE d.status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt', 'sending')) AS waiting,
      CAST(COALESCE(SUM(CASE WHEN d.version > 1 THEN (SELECT NULLIF(COUNT(*), 0) - 1 FROM attempts WHERE delivery_id = d.id) END), 0) AS BIGINT) AS retries,
      COUNT(*) FILTER (WHERE d.status = 'sent' AND d.tracked) AS tracked",
 );
@@ -104,7 +103,8 @@ pub async fn trend(by: &Viewer, since: Timestamp, step: Duration) -> Result<Tren
 async fn hours(by: &Viewer, since: Timestamp, until: Timestamp) -> Result<Vec<Tally>> {
     sql!(
         by.store,
-        "SELECT {TALLY}, COUNT(*) FILTER (WHERE d.tracked AND {OPENED}) AS opened FROM (
+        "SELECT {TALLY}, COUNT(*) FILTER (WHERE {IS_FAILURE}) AS failed, COUNT(*) FILTER (WHERE {IS_PENDING}) AS waiting,
+                COUNT(*) FILTER (WHERE d.tracked AND {OPENED}) AS opened FROM (
              SELECT d.*, m.tracked FROM messages m CROSS JOIN deliveries d
              WHERE m.organisation_id = {organisation} AND m.created_at >= {since} AND m.created_at < {until} AND d.message_id = m.id
                AND m.id > COALESCE((SELECT id FROM messages WHERE organisation_id = {organisation} AND created_at < {since}
@@ -114,8 +114,7 @@ async fn hours(by: &Viewer, since: Timestamp, until: Timestamp) -> Result<Vec<Ta
              WHERE n.organisation_id = {organisation} AND i.newsletter_id = n.id AND i.started_at >= {since}
                AND i.started_at < {until} AND d.lane_id = i.lane_id
          ) AS d GROUP BY 1 ORDER BY 1",
-        TALLY,
-        OPENED,
+        TALLY, IS_FAILURE, IS_PENDING, OPENED,
         organisation = by.organisation,
         since,
         until,

@@ -1,23 +1,29 @@
 //! Prunes messages that have been finished for long: first their bodies, and if the operator wants, the rest.
 
+use std::borrow::Cow;
+
 use crate::app::App;
 use crate::blobs;
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{BlobId, MessageId};
-use crate::queue::rows;
-use crate::store::{Fragment, Rows, Tx, When, sql};
+use crate::queue::{IS_PENDING, rows};
+use crate::store::{Fragment, Param, Params, Rows, Tx, sql};
 
 /// A body may have megabytes, and a message fifty recipients.
 const CHUNK: i64 = 100;
 
-/// Whether the message `m` has been finished since before the `?`.
-fn finished(before: Timestamp) -> When<Timestamp> {
-    When(
-        "NOT EXISTS (SELECT 1 FROM deliveries WHERE message_id = m.id AND (changed_at >= ?
-             OR status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt', 'sending')))",
-        Some(before),
-    )
+/// Whether the message `m` has been finished since before this time.
+struct Finished(Timestamp);
+
+impl Param<'_> for Finished {
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
+        let (before, is_pending) = (params.add(self.0), params.add(IS_PENDING));
+        format!(
+            "NOT EXISTS (SELECT 1 FROM deliveries WHERE message_id = m.id AND (changed_at >= {before} OR {is_pending}))"
+        )
+        .into()
+    }
 }
 
 pub async fn drop_bodies(app: &App, before: Timestamp) -> Result<()> {
@@ -91,7 +97,7 @@ impl<'a> Sweep<'a> {
             among,
             after,
             end,
-            finished = finished(before),
+            finished = Finished(before),
             CHUNK,
         );
         let found: Vec<MessageId> = found.column().await?;
@@ -99,7 +105,7 @@ impl<'a> Sweep<'a> {
         self.after = *last;
         let tx = app.store.write().await?;
         let still =
-            sql!(tx, "SELECT id FROM {ids} AS m WHERE {finished}", ids = Rows::ids(found), finished = finished(before));
+            sql!(tx, "SELECT id FROM {ids} AS m WHERE {finished}", ids = Rows::ids(found), finished = Finished(before));
         let ids = still.column().await?;
         Ok(Some((tx, ids)))
     }

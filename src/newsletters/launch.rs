@@ -45,7 +45,7 @@ pub async fn run(app: &App, id: IssueId) -> Result<()> {
 /// Queues again some of those who were put off, or whom a person chose to retry. Says whether there were any.
 async fn revive_chunk(app: &App, tx: &Tx, id: IssueId, lane: LaneId) -> Result<bool> {
     let chosen: &[Status] = match sql!(tx, "SELECT retrying FROM issues WHERE id = {id}", id).value().await? {
-        Some(RetryGroup::Failed) => &[Status::PreparingError, Status::SendingError, Status::Undeliverable],
+        Some(RetryGroup::Failed) => &Status::FAILURES,
         Some(RetryGroup::Unconfirmed) => &[Status::Unconfirmed],
         None => &[],
     };

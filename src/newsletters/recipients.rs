@@ -58,11 +58,11 @@ impl TryFrom<String> for Group {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        use Status::*;
+        let those = |fits: fn(Status) -> bool| Status::ALL.into_iter().filter(|status| fits(*status)).collect();
         Ok(Self(match name.as_str() {
-            "failed" => vec![PreparingError, SendingError, Undeliverable],
-            "skipped" => vec![Skipped, Cancelled, Expired],
-            "waiting" => vec![InQueue, NotReadyToQueue, WaitingForNextAttempt, Sending],
+            "failed" => those(Status::is_failure),
+            "skipped" => those(Status::is_skipped),
+            "waiting" => those(Status::is_pending),
             _ => vec![serde_json::from_value(name.into()).map_err(|error| error.to_string())?],
         }))
     }

@@ -8,7 +8,6 @@ use std::time::Duration;
 use crate::app::App;
 use crate::error::Result;
 use crate::feedback::providers::TOKEN_LIFE;
-use crate::ids::NodeId;
 use crate::jobs::Job;
 use crate::messages::intake::KEY_LIFE;
 use crate::newsletters::signup::LINK_LIFE;
@@ -16,7 +15,6 @@ use crate::store::{Fragment, sql};
 use crate::tenancy::accounts::usage;
 use crate::{messages, newsletters, webhooks};
 
-const JOB: Job = Job::Prune(NodeId(0));
 const EVERY: Duration = Duration::from_secs(3600);
 const CHUNK: i64 = 1000;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -24,7 +22,7 @@ const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Makes sure that the job is there, without putting it off: a server may restart more often than it runs.
 pub async fn start(app: &App) -> Result<()> {
     let tx = app.store.write().await?;
-    JOB.schedule_unless_there(&tx, app.now() + Duration::from_secs(60)).await?;
+    Job::Prune.schedule_unless_there(&tx, app.now() + Duration::from_secs(60)).await?;
     tx.commit().await
 }
 
@@ -62,7 +60,7 @@ pub async fn run(app: &App) -> Result<()> {
         purge(app, "audit", "id", "id", app.store.first_id_since("audit", "at", before).await?).await?;
     }
     let tx = app.store.write().await?;
-    JOB.schedule(&tx, app.now() + EVERY).await?;
+    Job::Prune.schedule(&tx, app.now() + EVERY).await?;
     tx.commit().await
 }
 

@@ -11,6 +11,9 @@ use crate::store::{Db, Fragment, Rows, Signal, Tx, When, sql};
 /// Whether a delivery is as [`hold_all`] left it. One that has been rescheduled or cancelled is not.
 const IS_HELD: Fragment = Fragment("status = 'waiting-for-next-attempt' AND deliveries.due_at IS NULL");
 
+/// A delivery, and the time that it had.
+type Hold = (DeliveryId, Option<Timestamp>);
+
 /// Has an open, a click or a provider's event count as proof that a waiting delivery went.
 pub async fn doubt_all(tx: &Tx) -> Result<()> {
     sql!(
@@ -37,17 +40,7 @@ pub async fn count(db: &Db, message: Option<MessageId>) -> Result<i64> {
 
 /// Lets those of one message go, each at its own time, and says whether there were any.
 pub async fn release(tx: &Tx, message: MessageId, now: Timestamp) -> Result<bool> {
-    let released = sql!(
-        tx,
-        "UPDATE deliveries SET due_at = COALESCE(h.due_at, {now}), note = NULL, changed_at = {now}
-         FROM held h WHERE message_id = {message} AND h.delivery_id = id AND {IS_HELD}",
-        now,
-        message,
-        IS_HELD,
-    );
-    let released = released.run().await? > 0;
-    tx.signal(Signal::Due);
-    forget(tx, message).await.map(|()| released)
+    Ok(settle(tx, &forget(tx, message).await?, true, now).await? > 0)
 }
 
 /// Holds every one that is waiting, and says how many that makes.
@@ -77,27 +70,34 @@ pub async fn end(tx: &Tx, send: bool, now: Timestamp) -> Result<bool> {
         "DELETE FROM held WHERE delivery_id IN (SELECT delivery_id FROM held LIMIT {CHUNK}) RETURNING *",
         CHUNK
     );
-    let chunk: Vec<(DeliveryId, Option<Timestamp>)> = chunk.all().await?;
-    let rows = chunk.iter().map(|(id, due_at)| (id, send.then(|| due_at.unwrap_or(now).micros())));
+    let chunk = chunk.all().await?;
+    settle(tx, &chunk, send, now).await.map(|_| !chunk.is_empty())
+}
+
+/// Lets these go or cancels them, and says how many of them were still held.
+async fn settle(tx: &Tx, holds: &[Hold], send: bool, now: Timestamp) -> Result<u64> {
+    let rows = holds.iter().map(|(id, due_at)| (id, send.then(|| due_at.unwrap_or(now).micros())));
+    tx.signal(Signal::Due);
     sql!(
         tx,
         "UPDATE deliveries SET due_at = r.at, note = NULL, changed_at = {now},
-                status = CASE WHEN r.at IS NULL THEN 'cancelled' ELSE status END
+                               status = CASE WHEN r.at IS NULL THEN 'cancelled' ELSE status END
          FROM {rows} AS r WHERE deliveries.id = r.id AND {IS_HELD}",
         now,
         rows = Rows::new("id BIGINT, at BIGINT", rows),
         IS_HELD,
     )
     .run()
-    .await?;
-    tx.signal(Signal::Due);
-    Ok(!chunk.is_empty())
+    .await
 }
 
 /// For a message that a person has decided on by itself.
-pub(super) async fn forget(tx: &Tx, message: MessageId) -> Result<()> {
-    sql!(tx, "DELETE FROM held WHERE delivery_id IN (SELECT id FROM deliveries WHERE message_id = {message})", message)
-        .run()
-        .await
-        .map(drop)
+pub(super) async fn forget(tx: &Tx, message: MessageId) -> Result<Vec<Hold>> {
+    sql!(
+        tx,
+        "DELETE FROM held WHERE delivery_id IN (SELECT id FROM deliveries WHERE message_id = {message}) RETURNING *",
+        message
+    )
+    .all()
+    .await
 }

@@ -81,7 +81,7 @@ pub async fn remains(db: &Db, lane: LaneId) -> Result<Remains> {
 /// Why a lane's deliveries failed, most frequent first, with addresses and ids taken out.
 pub async fn reasons(db: &Db, lane: LaneId) -> Result<Vec<(String, i64)>> {
     let mut reasons: HashMap<String, i64> = HashMap::new();
-    for status in [Status::PreparingError, Status::SendingError, Status::Undeliverable] {
+    for status in Status::FAILURES {
         let mut after = DeliveryId(0);
         loop {
             let notes: Vec<(DeliveryId, Option<String>)> = sql!(

@@ -2,6 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::store::Fragment;
+
+/// [`Status::is_pending`] and [`Status::is_failure`] as conditions on a delivery.
+pub const IS_PENDING: Fragment =
+    Fragment("status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt', 'sending')");
+pub const IS_FAILURE: Fragment = Fragment("status IN ('preparing-error', 'sending-error', 'undeliverable')");
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, sqlx::Type, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]
@@ -51,6 +58,8 @@ impl Status {
         ]
     };
 
+    pub const FAILURES: [Self; 3] = [Self::PreparingError, Self::SendingError, Self::Undeliverable];
+
     pub fn id(self) -> u8 {
         self as u8
     }
@@ -61,6 +70,11 @@ impl Status {
     }
 
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::PreparingError | Self::SendingError | Self::Undeliverable)
+        Self::FAILURES.contains(&self)
+    }
+
+    /// Whether it ended without being offered, through no fault.
+    pub fn is_skipped(self) -> bool {
+        matches!(self, Self::Skipped | Self::Cancelled | Self::Expired)
     }
 }
