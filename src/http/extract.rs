@@ -15,6 +15,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::messages::intake::IdempotencyKey;
 use crate::messages::{self, MAX_BYTES};
+use crate::newsletters::import;
 use crate::tenancy::{Right, keys};
 
 /// Enough for an issue's 2 MB with every character escaped.
@@ -39,6 +40,14 @@ pub struct Allowance {
 impl Allowance {
     pub fn new(patience: Duration, large_places: Arc<Semaphore>) -> Self {
         Self { patience, large_places, place: Arc::default() }
+    }
+
+    fn of(request: &Request) -> Result<Self> {
+        request
+            .extensions()
+            .get()
+            .cloned()
+            .ok_or_else(|| Error::internal(anyhow::anyhow!("a request has lost its allowance")))
     }
 
     async fn take_large_place(&self) -> Result<()> {
@@ -136,28 +145,35 @@ pub async fn whole_body(request: Request, limit: u64) -> Result<Vec<u8>> {
         return Err(too_large());
     }
     let mut bytes = Vec::with_capacity(declared.min(1 << 20) as usize);
-    let allowance = request.extensions().get::<Allowance>().cloned();
-    let mut chunks = std::pin::pin!(chunks(request));
+    let allowance = Allowance::of(&request)?;
+    let mut chunks = std::pin::pin!(chunks(request, allowance.patience));
     while let Some(chunk) = chunks.next().await {
         bytes.extend_from_slice(&chunk?);
         if bytes.len() as u64 > limit {
             return Err(too_large());
         }
-        if let Some(allowance) = allowance.as_ref().filter(|_| bytes.len() > LARGE) {
+        if bytes.len() > LARGE {
             allowance.take_large_place().await?;
         }
     }
     Ok(bytes)
 }
 
-pub fn declared_length(headers: &HeaderMap) -> u64 {
+/// The file of an import as it arrives, since it may be too large to hold.
+pub fn import_file(request: Request) -> Result<impl Stream<Item = Result<Bytes>>> {
+    if declared_length(request.headers()) > import::MAX_BYTES {
+        return Err(import::too_large());
+    }
+    let patience = Allowance::of(&request)?.patience;
+    Ok(chunks(request, patience))
+}
+
+fn declared_length(headers: &HeaderMap) -> u64 {
     headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0)
 }
 
 /// A body as it arrives.
-pub fn chunks(request: Request) -> impl Stream<Item = Result<Bytes>> {
-    let patience =
-        request.extensions().get().map_or(Duration::from_secs(30), |allowance: &Allowance| allowance.patience);
+fn chunks(request: Request, patience: Duration) -> impl Stream<Item = Result<Bytes>> {
     // Each byte buys a little time, up to `patience`. So a trickle runs out of it as silence does.
     stream::unfold((request.into_body().into_data_stream(), patience), move |(mut body, left)| async move {
         let began = Instant::now();

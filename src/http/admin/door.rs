@@ -20,7 +20,7 @@ use super::page::{Page, Refusal, Reveal, show};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::http::client::ClientAddress;
-use crate::http::extract::whole_body;
+use crate::http::extract::{Allowance, whole_body};
 use crate::http::problem::Problem;
 use crate::identity::sessions::{self, Session, Token};
 use crate::insight::recount;
@@ -115,11 +115,13 @@ fn with_next(path: &str, next: &str) -> String {
 pub async fn serve(
     State(app): State<App>,
     Extension(pages): Extension<Router>,
+    Extension(allowance): Extension<Allowance>,
     ClientAddress(client): ClientAddress,
     request: Request,
 ) -> Response {
     let page = Page::new(app, request.uri().clone(), client.to_string());
-    let mut response = match (Door { pages, headers: request.headers().clone() }).answer(page.clone(), request).await {
+    let door = Door { pages, headers: request.headers().clone(), allowance };
+    let mut response = match door.answer(page.clone(), request).await {
         Ok(response) => response,
         Err(error) => sorry(page, error.into()),
     };
@@ -138,6 +140,7 @@ pub async fn serve(
 struct Door {
     pages: Router,
     headers: HeaderMap,
+    allowance: Allowance,
 }
 
 impl Door {
@@ -201,7 +204,12 @@ impl Door {
             page.sending = Some(hold::state(&page.app.store).await?.into());
         }
         let path = page.uri.path().strip_prefix(HOME).filter(|rest| !rest.is_empty()).unwrap_or("/").to_string();
-        let request = Request::builder().method(method).uri(path).extension(page).extension(form);
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .extension(page)
+            .extension(form)
+            .extension(self.allowance.clone());
         let mut request = request.body(body).map_err(|_| Error::NotFound("page"))?;
         *request.headers_mut() = self.headers.clone();
         Ok(any_service(self.pages.clone()).call(request, ()).await)

@@ -31,11 +31,8 @@ async fn list(page: Page, By(by): By<Viewer>, Path(id): Path<NewsletterId>) -> S
 }
 
 async fn upload(By(by): By<Editor>, Path(id): Path<NewsletterId>, request: Request) -> Result<Json<Value>> {
-    if extract::declared_length(request.headers()) > import::MAX_BYTES {
-        return Err(import::too_large());
-    }
     let dry_run = ImportOptions { dry_run: Some(true), ..ImportOptions::default() };
-    let import = import::upload(&by, id, dry_run, extract::chunks(request)).await?;
+    let import = import::upload(&by, id, dry_run, extract::import_file(request)?).await?;
     Ok(Json(json!({"url": format!("/admin/imports/{}", import.id)})))
 }
 

@@ -72,10 +72,7 @@ async fn start_import(
     Query(options): Query<ImportOptions>,
     request: Request,
 ) -> Made<Import> {
-    if extract::declared_length(request.headers()) > import::MAX_BYTES {
-        return Err(import::too_large());
-    }
-    accepted(import::upload(&by, id, options, extract::chunks(request)).await)
+    accepted(import::upload(&by, id, options, extract::import_file(request)?).await)
 }
 
 /// Follow an import

@@ -187,3 +187,13 @@ async fn a_new_key_is_shown_once_and_works_until_it_is_revoked() {
     assert_eq!(shop.try_post("/messages", receipt(json!({}))).await.status, 401);
     browser.get("/audit").await.says(200, "Key: revoke No. 2 owner@example.com");
 }
+
+#[tokio::test]
+async fn an_upload_that_stalls_is_given_up_after_the_client_timeout() {
+    let world = World::with("client_timeout = '2s'", json!({})).await;
+    let (browser, newsletter) = (Browser::operator(&world).await, world.newsletter(0).await);
+    let silence = reqwest::Body::wrap_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>());
+    let upload = browser.request(reqwest::Method::POST, &format!("{newsletter}/imports")).header("x-script", "1");
+    // Without the setting it would be waited for half a minute.
+    Answer::to(upload.body(silence).timeout(seconds(20))).await.refused(400, "stopped arriving");
+}
