@@ -1,6 +1,7 @@
 //! The HTTP doors. A handler parses, calls one feature and words its answer; none has SQL or rules.
 
 mod admin;
+mod answers;
 mod api;
 mod client;
 mod extract;

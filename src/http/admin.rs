@@ -3,14 +3,16 @@
 //! Pages are rendered on the server and call the same functions as the API. A GET handler takes a
 //! [`Page`] and ends in [`show!`]. A POST handler reads a [`Form`], calls one feature and returns
 //! [`Done`] or an error; `door` turns the one into a redirect, and the other into the form's own page
-//! with all that was typed. Users' HTML is only ever put into the sandboxed frame of `assets`.
+//! with all that was typed. Users' HTML is only ever put into the sandboxed frame of `preview`.
 
 mod assets;
 mod chart;
 mod controls;
+mod done;
 mod door;
 mod form;
 mod page;
+mod preview;
 mod words;
 
 mod accounts;
@@ -47,7 +49,8 @@ mod prelude {
     pub use axum::routing::{get, post};
 
     pub use super::controls::Choices;
-    pub use super::door::{By, Done};
+    pub use super::done::Done;
+    pub use super::door::By;
     pub use super::form::Form;
     pub(crate) use super::page::show;
     pub use super::page::{Page, Shown};
@@ -73,6 +76,7 @@ pub fn router() -> Router<App> {
         operator::routes(),
         organisation::routes(),
         overview::routes(),
+        preview::routes(),
         profile::routes(),
         readers::routes(),
         rules::routes(),
@@ -90,7 +94,7 @@ pub fn router() -> Router<App> {
         .layer(CsrfLayer::new().with_rejection_response(foreign));
     let door = any(door::serve).layer(axum::Extension(pages));
     Router::new()
-        .route("/", axum::routing::get(async || axum::response::Redirect::to(door::HOME)))
+        .route("/", axum::routing::get(async || axum::response::Redirect::to(done::HOME)))
         .route("/admin", door.clone())
         .route("/admin/", door.clone())
         .route("/admin/{*rest}", door)

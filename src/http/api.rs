@@ -14,10 +14,7 @@ mod templates;
 mod webhooks;
 
 use axum::Router;
-use axum::body::Body;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use futures_util::Stream;
+use axum::http::StatusCode;
 use utoipa::OpenApi;
 use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -45,15 +42,6 @@ fn created<T>(result: Result<T>) -> Made<T> {
 
 fn accepted<T>(result: Result<T>) -> Made<T> {
     Ok((StatusCode::ACCEPTED, axum::Json(result?)))
-}
-
-pub(super) fn csv_file(name: &str, pieces: impl Stream<Item = Result<String>> + Send + 'static) -> Response {
-    let disposition = format!("attachment; filename=\"{name}\"");
-    (
-        [(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, &disposition)],
-        Body::from_stream(pieces),
-    )
-        .into_response()
 }
 
 fn no_content(result: Result<()>) -> Result<StatusCode> {

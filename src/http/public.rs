@@ -10,40 +10,26 @@ mod pages;
 use askama::Template;
 use axum::Router;
 use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 
+use super::answers::guarded;
 use super::client::ClientAddress;
 use super::problem::Problem;
 use crate::app::App;
 use crate::error::Error;
 use crate::mail::{Branding, Locale};
 
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src *; frame-ancestors 'none'";
+
 pub fn router() -> Router<App> {
     Router::new()
         .merge(links::routes())
         .merge(pages::routes())
         .merge(archive::routes())
-        .layer(axum::middleware::map_response(guarded))
-}
-
-/// Sets these headers, unless the handler has.
-async fn guarded(mut response: Response) -> Response {
-    let headers = [
-        (header::CACHE_CONTROL, "no-store"),
-        // The URL may hold the reader's code.
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (
-            header::CONTENT_SECURITY_POLICY,
-            "default-src 'none'; style-src 'unsafe-inline'; img-src *; frame-ancestors 'none'",
-        ),
-    ];
-    for (name, value) in headers {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
-    }
-    response
+        // The URL may hold the reader's code, so no other site is told it.
+        .layer(axum::middleware::map_response(async |response| guarded(response, POLICY, "no-referrer")))
 }
 
 /// Who is asking, as far as the request shows.

@@ -4,7 +4,6 @@
 
 mod email;
 
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -144,19 +143,21 @@ struct ListQuery {
     before: Option<String>,
 }
 
-async fn list(State(app): State<App>, By(by): By<Viewer>, Query(query): Query<ListQuery>) -> Result<Reply<Value>> {
+async fn list(By(by): By<Viewer>, Query(query): Query<ListQuery>) -> Result<Reply<Value>> {
     let limit = Some(query.limit.unwrap_or(20)).filter(|limit| (1..=100).contains(limit));
     let limit = limit.ok_or(Error::invalid("limit", "must be between 1 and 100"))?;
     let page = match (query.after, query.before) {
         (Some(_), Some(_)) => return Err(Error::invalid("before", "give either after or before")),
         (None, Some(before)) => log::newer_than(&by, &before, limit).await?,
-        (Some(after), None) => {
-            let cursor = log::load(&by, &app.store, &after).await?.id.0;
-            log::search(&by, &MessageFilter::default(), &Paging::new(limit, Some(cursor))).await?
+        (after, None) => {
+            let mut cursor = None;
+            if let Some(after) = after {
+                cursor = Some(log::load(&by, &by.store, &after).await?.id.0);
+            }
+            log::search(&by, &MessageFilter::default(), &Paging::new(limit, cursor)).await?
         }
-        (None, None) => log::search(&by, &MessageFilter::default(), &Paging::new(limit, None)).await?,
     };
-    let data: Vec<_> = page.data.iter().map(|message| describe(&app, message)).collect();
+    let data: Vec<_> = page.data.iter().map(|message| describe(&by, message)).collect();
     Ok(Reply(json!({"object": "list", "has_more": page.next.is_some(), "data": data})))
 }
 

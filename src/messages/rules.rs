@@ -75,6 +75,13 @@ pub struct Event {
     pub attachments: Option<Vec<Attachment>>,
 }
 
+pub async fn get(by: &Viewer, id: RuleId) -> Result<Rule> {
+    let organisation = by.organisation;
+    sql!(by.store, "SELECT * FROM rules WHERE id = {id} AND organisation_id = {organisation}", id, organisation)
+        .one("rule")
+        .await
+}
+
 pub async fn list(by: &Viewer, paging: &Paging) -> Result<Page<Rule>> {
     let rows = sql!(
         by.store,

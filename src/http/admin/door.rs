@@ -9,25 +9,26 @@ use axum::body::Body;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::handler::Handler;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::any_service;
 use axum::{Extension, Router};
 use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 
+use super::done::{Done, HOME, own_path, with_next};
 use super::form::Form;
-use super::page::{Page, Refusal, Reveal, show};
+use super::page::{Page, Refusal, show};
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::http::answers::guarded;
 use crate::http::client::ClientAddress;
 use crate::http::extract::{Allowance, whole_body};
 use crate::http::problem::Problem;
-use crate::identity::sessions::{self, Session, Token};
+use crate::identity::sessions::{self, Session};
 use crate::insight::recount;
 use crate::operations::hold;
 use crate::tenancy::Right;
 
-pub const HOME: &str = "/admin";
 pub const SESSION: &str = "postrider_session";
 /// Carries a [`Done`]'s words across its redirect.
 const SAID: &str = "postrider_said";
@@ -54,64 +55,6 @@ impl<R: Right> FromRequestParts<()> for By<R> {
     }
 }
 
-/// How an action ends: back on the form's page with a few words, unless it says otherwise.
-#[derive(Clone, Default)]
-pub struct Done {
-    said: String,
-    to: Option<String>,
-    reveal: Option<Reveal>,
-    /// The cookie's new value.
-    session: Option<String>,
-}
-
-impl Done {
-    pub fn say(said: impl Into<String>) -> Self {
-        Self { said: said.into(), ..Self::default() }
-    }
-
-    /// Shows the form's page with something that is kept nowhere, and so cannot follow a redirect.
-    pub fn reveal(title: impl Into<String>, text: impl Into<String>, value: impl Into<String>) -> Self {
-        let reveal = Reveal { title: title.into(), text: text.into(), value: value.into(), tone: "good" };
-        Self { reveal: Some(reveal), ..Self::default() }
-    }
-
-    pub fn with_bad_news(self) -> Self {
-        Self { reveal: self.reveal.map(|reveal| Reveal { tone: "bad", ..reveal }), ..self }
-    }
-
-    pub fn to(self, path: impl Into<String>) -> Self {
-        Self { to: Some(path.into()), ..self }
-    }
-
-    /// Signs in, and leads to `next` by way of the second factor if that is needed.
-    pub fn signed_in(token: Token, next: Option<&str>) -> Self {
-        let next = own_path(next);
-        let to = if token.needs_code { with_next("/admin/code", next) } else { next.into() };
-        Self { session: Some(token.secret), ..Self::default() }.to(to)
-    }
-
-    pub fn signed_out(self) -> Self {
-        Self { session: Some(String::new()), ..self }
-    }
-}
-
-impl IntoResponse for Done {
-    fn into_response(self) -> Response {
-        Extension(self).into_response()
-    }
-}
-
-/// `path` if it is one of the admin's, so that a link cannot lead someone who signs in elsewhere.
-fn own_path(path: Option<&str>) -> &str {
-    let is_ours = |path: &&str| path.starts_with("/admin/") || path.starts_with("/admin?");
-    path.filter(is_ours).filter(|path| path.parse::<Uri>().is_ok() && path.is_ascii()).unwrap_or(HOME)
-}
-
-fn with_next(path: &str, next: &str) -> String {
-    let query = serde_urlencoded::to_string([("next", next)]).unwrap_or_default();
-    if next == HOME { path.into() } else { format!("{path}?{query}") }
-}
-
 pub async fn serve(
     State(app): State<App>,
     Extension(pages): Extension<Router>,
@@ -121,20 +64,8 @@ pub async fn serve(
 ) -> Response {
     let page = Page::new(app, request.uri().clone(), client.to_string());
     let door = Door { pages, headers: request.headers().clone(), allowance };
-    let mut response = match door.answer(page.clone(), request).await {
-        Ok(response) => response,
-        Err(error) => sorry(page, error.into()),
-    };
-    let guards = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    for (name, value) in guards {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
-    }
-    response
+    let response = door.answer(page.clone(), request).await.unwrap_or_else(|error| sorry(page, error.into()));
+    guarded(response, POLICY, "same-origin")
 }
 
 struct Door {

@@ -7,9 +7,9 @@ use axum::extract::Request;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::assets::previewed;
 use super::newsletters::below;
 use super::prelude::*;
+use super::preview::previewed;
 use crate::http::extract::whole_body;
 use crate::ids::{IssueId, NewsletterId, SubscriberId};
 use crate::insight::recount::{Effort, recounted};

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::chart::Bar;
 use super::newsletters::{below, tab};
 use super::prelude::*;
-use crate::http::api::csv_file;
+use crate::http::answers::csv_file;
 use crate::http::extract;
 use crate::ids::{ImportId, NewsletterId};
 use crate::newsletters::Newsletter;

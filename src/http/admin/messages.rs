@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::response::IntoResponse;
 
-use super::assets::previewed;
 use super::prelude::*;
+use super::preview::previewed;
 use crate::insight::recount::{Effort, recounted};
 use crate::mail::template::Texts;
 use crate::messages::log::{self, Message, MessageBody, MessageFilter, WholeMessage};

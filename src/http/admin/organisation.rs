@@ -2,8 +2,8 @@
 
 use axum::response::IntoResponse;
 
-use super::assets::previewed;
 use super::prelude::*;
+use super::preview::previewed;
 use crate::identity::invitations;
 use crate::ids::{KeyId, MemberId};
 use crate::templates::{self, Preview, sample};

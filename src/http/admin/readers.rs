@@ -7,12 +7,10 @@ use axum::response::Response;
 
 use super::newsletters::{below, tab};
 use super::prelude::*;
-use crate::http::api::csv_file;
+use crate::http::answers::csv_file;
 use crate::ids::{NewsletterId, SubscriberId};
-use crate::insight::{
-    figures,
-    recount::{Effort, recounted},
-};
+use crate::insight::figures;
+use crate::insight::recount::{Effort, recounted};
 use crate::newsletters::Newsletter;
 use crate::newsletters::privacy::{self, ReaderData};
 use crate::newsletters::subscribers::many::{self, BulkChange, SubscriberFilter};
@@ -66,11 +64,10 @@ async fn export(page: Page, By(by): By<Viewer>, Path(id): Path<NewsletterId>) ->
 }
 
 async fn one(page: Page, By(by): By<Viewer>, Path(id): Path<SubscriberId>) -> Shown {
-    let ReaderData { subscriber: reader, consents, issues } = privacy::export(&by, id).await?;
-    let fields = subscribers::field_names(&by, reader.newsletter_id).await?;
-    let (page, _) = below(page, &by, reader.newsletter_id, "/readers").await?;
-    let (title, data) = (reader.email.clone(), ReaderData { subscriber: reader, consents, issues });
-    show!(page, title, "admin/readers/one.html", data: ReaderData, fields: Vec<String>)
+    let data = privacy::export(&by, id).await?;
+    let fields = subscribers::field_names(&by, data.subscriber.newsletter_id).await?;
+    let (page, _) = below(page, &by, data.subscriber.newsletter_id, "/readers").await?;
+    show!(page, data.subscriber.email, "admin/readers/one.html", data: ReaderData, fields: Vec<String>)
 }
 
 async fn edit(By(by): By<Editor>, Path(id): Path<SubscriberId>, form: Form) -> Result<Done> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::prelude::*;
 use crate::ids::RuleId;
 use crate::messages::rules::{self, Rule};
-use crate::page::Paging;
 
 pub fn routes() -> Router {
     Router::new()
@@ -25,8 +24,7 @@ async fn list(page: Page, By(by): By<Viewer>) -> Shown {
 }
 
 async fn edit(page: Page, By(by): By<Viewer>, Path(id): Path<RuleId>) -> Shown {
-    let from_here = rules::list(&by, &Paging::new(1, Some(id.0.saturating_sub(1)))).await?.data.pop();
-    let rule = from_here.filter(|rule| rule.id == id).ok_or(Error::NotFound("rule"))?;
+    let rule = rules::get(&by, id).await?;
     let (title, templates) = (format!("On {}", rule.event_type), super::templates::choices(&by).await?);
     show!(page.under("/admin/rules", "Rules"), title, "admin/rules/edit.html", rule: Rule, templates: Choices)
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::prelude::*;
 use crate::feedback::unmatched::{self, Unmatched};
-use crate::http::api::csv_file;
+use crate::http::answers::csv_file;
 use crate::http::extract::whole_body;
 use crate::ids::{SuppressionId, UnmatchedId};
 use crate::insight::recount::{self, Effort, recounted};

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
-use super::assets::previewed;
 use super::prelude::*;
+use super::preview::previewed;
 use crate::mail::Locale;
 use crate::mail::template::Texts;
 use crate::page::Paging;

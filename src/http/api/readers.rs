@@ -5,8 +5,9 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use utoipa_axum::routes;
 
-use super::{Made, Reply, Routes, accepted, created, csv_file, no_content, reply};
+use super::{Made, Reply, Routes, accepted, created, no_content, reply};
 use crate::error::Result;
+use crate::http::answers::csv_file;
 use crate::http::extract::{self, By, Json, Path, Query};
 use crate::ids::{ImportId, NewsletterId, SubscriberId};
 use crate::newsletters::import::rejections::{self, Rejection};

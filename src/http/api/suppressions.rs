@@ -5,9 +5,10 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use utoipa_axum::routes;
 
-use super::{Made, Reply, Routes, created, csv_file, no_content, reply};
+use super::{Made, Reply, Routes, created, no_content, reply};
 use crate::error::Result;
 use crate::feedback::unmatched::{self, Unmatched};
+use crate::http::answers::csv_file;
 use crate::http::extract::{By, Json, Path, Query, whole_body};
 use crate::ids::{SuppressionId, UnmatchedId};
 use crate::newsletters::import::barred::{self, Barred, BarredOptions};
