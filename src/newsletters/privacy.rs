@@ -19,6 +19,7 @@ use crate::ids::{IssueId, NewsletterId, SubscriberId};
 use crate::messages::actions;
 use crate::queue::{Status, rows};
 use crate::store::{Db, Fragment, Rows, Tx, sql};
+use crate::suppression::soft;
 use crate::tenancy::{Editor, Viewer};
 
 #[derive(Serialize, ToSchema)]
@@ -85,7 +86,9 @@ pub async fn erase(by: &Editor, id: SubscriberId) -> Result<()> {
             newsletter,
             id,
         );
-        rows::make_nameless(&tx, &deliveries.column().await?, by.now()).await?;
+        let deliveries = deliveries.column().await?;
+        rows::make_nameless(&tx, &deliveries, by.now()).await?;
+        soft::forget(&tx, &key, &deliveries).await?;
         sql!(tx, "DELETE FROM consents WHERE subscriber_id = {id}", id).run().await?;
         sql!(tx, "DELETE FROM signups WHERE subscriber_id = {id}", id).run().await?;
         sql!(tx, "DELETE FROM subscribers WHERE id = {id}", id).run().await?;

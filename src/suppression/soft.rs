@@ -11,7 +11,7 @@ use super::{Entry, add_all};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{DeliveryId, OrganisationId};
-use crate::store::{Tx, When, sql};
+use crate::store::{Rows, Tx, When, sql};
 
 const IN_A_ROW: usize = 5;
 const AT_LEAST: Duration = Duration::from_secs(14 * 24 * 3600);
@@ -71,4 +71,17 @@ pub async fn note(tx: &Tx, entry: &Entry, delivery: DeliveryId, now: Timestamp) 
 fn is_enough(times: &[Timestamp]) -> bool {
     let span = times.iter().max().zip(times.iter().min()).map(|(last, first)| last.since(*first));
     times.len() >= IN_A_ROW && span >= Some(AT_LEAST)
+}
+
+/// Forgets that these deliveries to an erased address bounced.
+pub async fn forget(tx: &Tx, email_key: &str, deliveries: &[DeliveryId]) -> Result<()> {
+    sql!(
+        tx,
+        "DELETE FROM soft_bounces WHERE email_key = {email_key} AND delivery_id IN {ids}",
+        email_key,
+        ids = Rows::ids(deliveries)
+    )
+    .run()
+    .await
+    .map(drop)
 }

@@ -112,10 +112,15 @@ async fn a_bulk_change_touches_only_whom_it_names() {
 async fn an_erased_reader_leaves_only_a_hash_and_the_report_still_adds_up() {
     let world = World::new().await;
     let (newsletter, second) = (world.newsletter(2).await, world.newsletter(1).await);
+    let poster = Poster::new(&world, "postmark").await;
     let issue = world.send(&newsletter).await;
     world.closed(&issue, "sent").await;
 
+    poster.tell(&world.relay.copies_to("r1@example.org")[0], Told::Full).await;
+    assert_eq!(world.database.count_rows("soft_bounces").await, 1);
+
     world.try_delete("/subscribers/1").await.ok();
+    assert_eq!(world.database.count_rows("soft_bounces").await, 0);
     assert_counts(&world.get(&issue).await, &[("sent", 2)]);
     assert!(world.all(&format!("{second}/subscribers")).await.is_empty());
     assert_lacks(&world.get(&format!("{issue}/recipients")).await.to_string(), "r1@");
