@@ -32,6 +32,7 @@ mod webhooks;
 
 pub mod app;
 mod blobs;
+mod events;
 mod jobs;
 mod node;
 mod secrets;
@@ -47,7 +48,6 @@ pub mod mail;
 
 pub mod clock;
 mod error;
-mod events;
 mod ids;
 mod meters;
 mod page;

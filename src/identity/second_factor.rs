@@ -10,7 +10,7 @@ use super::sessions::{self, Session};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::ids::PersonId;
-use crate::secrets::{sha256, token};
+use crate::secrets::{random, sha256, token};
 use crate::store::{Rows, Tx, sql};
 
 const RECOVERY_CODES: usize = 10;
@@ -38,7 +38,7 @@ fn generator(person: &Person, secret: &str) -> Option<Totp> {
 pub fn offer(person: &Person, earlier: Option<&str>) -> Result<Offer> {
     let secret = match earlier.filter(|secret| generator(person, secret).is_some()) {
         Some(secret) => secret.into(),
-        None => Secret::from(hex::decode(token::<20>()?).map_err(Error::internal)?).to_base32(),
+        None => Secret::from(random::<20>()?.to_vec()).to_base32(),
     };
     let url = generator(person, &secret).and_then(|totp| totp.to_url().ok());
     Ok(Offer { secret, url: url.ok_or_else(|| anyhow::anyhow!("cannot make a TOTP URL"))? })

@@ -7,10 +7,10 @@
 
 use std::sync::LazyLock;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use regex::{Captures, Regex};
 
 use super::stencil::{NoValues, Piece, Place, Slot, Stencil, Value};
-use crate::secrets::sha256;
 use crate::text::{one_line, shortened};
 
 fn pattern(text: &str) -> Regex {
@@ -54,7 +54,7 @@ pub struct Markers {
 impl Markers {
     /// Markers that do not occur in `source`, since they hold a piece of its hash.
     pub fn new(source: &str) -> Self {
-        let prefix = format!("z{}n", &sha256(source)[..12]);
+        let prefix = format!("z{}n", hex::encode(&digest(&SHA256, source.as_bytes()).as_ref()[..6]));
         Self { prefix, slots: Vec::new() }
     }
 
