@@ -9,11 +9,20 @@ use crate::sink::Sink;
 use crate::{content, http_client};
 
 const RESETS: usize = 20;
+const IDLE: Duration = Duration::from_secs(10);
 
 pub async fn run(setup: &Setup) -> anyhow::Result<()> {
     println!("| what | p50 | p99 | worst |\n|---|---|---|---|");
     let sink = Sink::start(Duration::ZERO).await?;
     let installation = Installation::new(setup, &[]).await?;
+    let mut starts = Vec::new();
+    for _ in 0..10 {
+        let began = Instant::now();
+        let node = installation.serve().await?;
+        starts.push(began.elapsed());
+        node.stop("TERM").await?;
+    }
+    print_row("serving, from the start of the process", starts);
     let node = installation.serve().await?;
     let api = &node.api;
     let account =
@@ -22,6 +31,9 @@ pub async fn run(setup: &Setup) -> anyhow::Result<()> {
     print_row("an enqueue, from one client", http_client::feed(api, 0..2000, 1, fields.clone()).await?);
     print_row("an enqueue, from 25 clients that never pause", http_client::feed(api, 0..20_000, 25, fields).await?);
     sink.reach(22_000).await?;
+    let before = node.cpu()?;
+    tokio::time::sleep(IDLE).await;
+    let idle = (node.cpu()? - before).div_duration_f64(IDLE);
 
     api.call(api.request(reqwest::Method::PATCH, &format!("/accounts/{}", account["id"])).json(&json!({"rate": 12})))
         .await?;
@@ -39,6 +51,7 @@ pub async fn run(setup: &Setup) -> anyhow::Result<()> {
         "the same, with 100,000 of another organisation waiting at top priority",
         resets(api, &sink, 300_000).await?,
     );
+    println!("\nIdle, it takes {:.1}% of a core.", idle * 100.0);
     Ok(())
 }
 

@@ -8,9 +8,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 
 use crate::content::reader_number;
 
@@ -74,6 +77,21 @@ impl Sink {
         Self::speaking(move |socket, tally| converse(socket, tally, delay)).await
     }
 
+    /// One that speaks TLS from the start, with its certificate as PEM.
+    pub async fn secured() -> anyhow::Result<(Self, String)> {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+        let config = ServerConfig::builder_with_provider(Arc::new(default_provider()));
+        let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let tls = TlsAcceptor::from(Arc::new(
+            config.with_single_cert(vec![made.cert.der().clone()], made.signing_key.into())?,
+        ));
+        let sink = Self::speaking(move |socket, tally| {
+            let handshake = tls.accept(socket);
+            async { converse(handshake.await?, tally, Duration::ZERO).await }
+        });
+        Ok((sink.await?, made.cert.pem()))
+    }
+
     pub async fn speaking<F: Future<Output: Send> + Send + 'static>(
         converse: impl Fn(TcpStream, Arc<Mutex<Tally>>) -> F + Send + 'static,
     ) -> anyhow::Result<Self> {
@@ -82,6 +100,7 @@ impl Sink {
         let shared = tally.clone();
         let listening = tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
+                let _ = socket.set_nodelay(true);
                 tokio::spawn(converse(socket, shared.clone()));
             }
         });
@@ -128,8 +147,11 @@ impl Drop for Sink {
     }
 }
 
-async fn converse(mut socket: TcpStream, tally: Arc<Mutex<Tally>>, delay: Duration) -> std::io::Result<()> {
-    socket.set_nodelay(true)?;
+async fn converse(
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    tally: Arc<Mutex<Tally>>,
+    delay: Duration,
+) -> std::io::Result<()> {
     let mut input = Vec::with_capacity(128 * 1024);
     let mut talk = Talk {
         tally,
@@ -149,6 +171,7 @@ async fn converse(mut socket: TcpStream, tally: Arc<Mutex<Tally>>, delay: Durati
                 tokio::time::sleep(wait).await;
             }
             socket.write_all(&talk.replies).await?;
+            socket.flush().await?;
             talk.replies.clear();
         }
         if talk.has_ended || socket.read_buf(&mut input).await? == 0 {

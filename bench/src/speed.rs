@@ -1,5 +1,6 @@
 //! Rates from the first call until the sink has the last message, as one table.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use encodify::base64::STANDARD;
@@ -37,6 +38,7 @@ enum Work {
     /// Shows what the sink can take.
     Bare,
     Issue,
+    SecuredIssue,
     SignedIssue,
     SesIssue,
     /// A provider says of each copy of an issue that it was delivered, or of one in fifty that it bounced.
@@ -53,6 +55,7 @@ const ROWS: &[(&str, Work, Load, usize)] = &[
     ("a client that stores nothing, 30 KB", Work::Bare, LARGE, 50_000),
     ("an issue, 30 KB", Work::Issue, LARGE, 100_000),
     ("an issue, 30 KB, to a relay 20 ms away", Work::Issue, LARGE_FAR, 10_000),
+    ("an issue, 30 KB, over TLS", Work::SecuredIssue, LARGE, 50_000),
     ("an issue, 30 KB, signed with DKIM", Work::SignedIssue, LARGE, 20_000),
     ("an issue, 30 KB, through SES's API", Work::SesIssue, LARGE, 40_000),
     ("events from a provider, one HTTP call each", Work::Events, SMALL, 40_000),
@@ -78,20 +81,26 @@ pub async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
         }
         let yardstick = match (work, yardsticks.iter().find(|(known, _)| *known == load)) {
             (Work::SignedIssue, _) => Some(("bare RSA", signing::bare_rate()?)),
-            (Work::SesIssue | Work::Events, _) => None,
+            (Work::SecuredIssue | Work::SesIssue | Work::Events, _) => None,
             _ if options.no_postfix => None,
             (_, Some((_, rate))) => Some(("Postfix", *rate)),
             (_, None) => Some(("Postfix", yardsticks.push_mut((load, postfix(load).await?.rate)).1)),
         };
         let count = (count as f64 * options.scale) as usize;
+        let authority = tempfile::NamedTempFile::new()?;
         let sink = match work {
+            Work::SecuredIssue => {
+                let (sink, certificate) = Sink::secured().await?;
+                std::fs::write(&authority, certificate)?;
+                sink
+            }
             Work::SesIssue => Sink::speaking(ses::converse).await?,
             _ => Sink::start(load.delay).await?,
         };
         let Measured { rate, kilobytes, cost } = match work {
             Work::Bare => measure(&sink, count, None, smtp_client::feed(sink.address, count, load.bytes, None)).await?,
-            Work::Issue | Work::SignedIssue | Work::SesIssue | Work::Events => {
-                issue(setup, &sink, count, load, work).await?
+            Work::Issue | Work::SecuredIssue | Work::SignedIssue | Work::SesIssue | Work::Events => {
+                issue(setup, &sink, count, load, work, authority.path()).await?
             }
             Work::Http | Work::Smtp => messages(setup, &sink, count, load, work).await?,
         };
@@ -131,12 +140,25 @@ async fn postfix(load: Load) -> anyhow::Result<Measured> {
     measure(&sink, count, None, smtp_client::feed(postfix.address, count, load.bytes, None)).await
 }
 
-async fn issue(setup: &Setup, sink: &Sink, count: usize, load: Load, work: Work) -> anyhow::Result<Measured> {
+/// `authority` has the sink's certificate, if it has one.
+async fn issue(
+    setup: &Setup,
+    sink: &Sink,
+    count: usize,
+    load: Load,
+    work: Work,
+    authority: &Path,
+) -> anyhow::Result<Measured> {
     let (name_server, address) = NameServer::start().await?;
-    let installation = Installation::new(setup, &[("DNS_SERVER", &address.to_string())]).await?;
+    let (name, value) = match work {
+        Work::SecuredIssue => ("TLS_CA_FILE", authority.display().to_string()),
+        _ => ("DNS_SERVER", address.to_string()),
+    };
+    let installation = Installation::new(setup, &[(name, &value)]).await?;
     let node = installation.serve().await?;
     let mut account = json!({"name": "Sink", "url": sink.url(), "rate": "unlimited"});
     match work {
+        Work::SecuredIssue => account["url"] = json!(format!("smtps://{}", sink.address)),
         Work::SignedIssue => name_server.verify(&node.api).await?,
         Work::SesIssue => {
             account["url"] = json!(format!("ses://KEY:SECRET@eu-west-1?endpoint=http://{}", sink.address));

@@ -28,9 +28,12 @@ enum Area {
     Messages,
     Large,
     List,
-    Clicks,
+    Commands,
+    Visits,
     Organisations,
     Backlog,
+    /// Needs `sqlite3` or `psql`
+    Pruning,
 }
 
 /// A fresh server, and what has been timed on it.
@@ -65,7 +68,8 @@ async fn measure(
     area: Area,
     scale: usize,
 ) -> anyhow::Result<(Vec<(&'static str, usize, Duration)>, f64)> {
-    let (sink, installation) = (Sink::start(Duration::ZERO).await?, Installation::new(setup, &[]).await?);
+    let settings: &[_] = if matches!(area, Area::Pruning) { &[("KEEP_HISTORY", "1d")] } else { &[] };
+    let (sink, installation) = (Sink::start(Duration::ZERO).await?, Installation::new(setup, settings).await?);
     let node = installation.serve().await?;
     node.api.post("/accounts", json!({"name": "Sink", "url": sink.url(), "rate": "unlimited", "shared": true})).await?;
     let mut run = Run { api: node.api.clone(), sink, scale, times: Vec::new(), node, installation };
@@ -73,9 +77,11 @@ async fn measure(
         Area::Messages => run.messages().await?,
         Area::Large => run.large().await?,
         Area::List => run.list().await?,
-        Area::Clicks => run.clicks().await?,
+        Area::Commands => run.commands().await?,
+        Area::Visits => run.visits().await?,
         Area::Organisations => run.organisations().await?,
         Area::Backlog => run.backlog().await?,
+        Area::Pruning => run = run.pruning().await?,
     }
     Ok((run.times, run.node.peak_megabytes()?))
 }
@@ -174,20 +180,40 @@ impl Run {
         .map(drop)
     }
 
-    async fn clicks(&mut self) -> anyhow::Result<()> {
+    async fn commands(&mut self) -> anyhow::Result<()> {
+        let (count, folder) = (10_000 * self.scale, tempfile::tempdir()?);
+        std::fs::write(folder.path().join("readers.csv"), content::csv(count))?;
+        std::fs::write(folder.path().join("issue.html"), content::html(4000))?;
+        let [mut import, mut send] =
+            [["import", "readers.csv", "--from", "news@example.com"], ["send", "issue.html", "--subject", "News"]].map(
+                |words| {
+                    let mut command = self.installation.command();
+                    command.current_dir(&folder).args(words).args(["--newsletter", "Bench", "--url", &self.api.base]);
+                    command.env("POSTRIDER_API_KEY", &self.api.key);
+                    command
+                },
+            );
+        self.time("a reader imported by `postrider import`", count, 0, output(&mut import)).await?;
+        self.time("a reader mailed by `postrider send`", count, count, output(&mut send)).await.map(drop)
+    }
+
+    async fn visits(&mut self) -> anyhow::Result<()> {
         let (api, count) = (&self.api.clone(), 1000 * self.scale);
         self.sink.tally().kept = Some(Vec::new());
-        let issue = api.draft(&api.newsletter(content::csv(count)).await?, 2000).await?;
+        let newsletter = api.newsletter(content::csv(count)).await?;
+        let issue = api.draft(&newsletter, 2000).await?;
         api.post(&format!("{issue}/send"), json!({})).await?;
         self.sink.reach(count).await?;
         let copies = String::from_utf8(self.sink.tally().kept.take().unwrap_or_default())?.replace("=\r\n", "");
-        for (name, path) in [("an open", "/o/"), ("a click", "/c/")] {
+        for (name, path) in [("an open", "/o/"), ("a click", "/c/"), ("an unsubscribe page", "/u/")] {
             let start = format!("\"{}{path}", api.base);
             let codes = copies.split(&start).skip(1).filter_map(|rest| rest.split('"').next());
             let urls: Vec<_> = codes.map(|code| format!("{}{path}{code}", api.base)).collect();
             ensure!(urls.len() >= count, "the copies lack their links");
             self.time(name, urls.len(), 0, fetch_each(api, urls)).await?;
         }
+        let home = format!("{}/n/{}", api.base, api.get(&newsletter).await?["slug"].as_str().context("no slug")?);
+        self.time("a newsletter's public page", count, 0, fetch_each(api, vec![home; count])).await?;
         api.wait(&format!("{issue}/report"), |report| report["opens"] == count).await.map(drop)
     }
 
@@ -218,6 +244,25 @@ impl Run {
         }
         let feed = http_client::feed(api, 0..5000, CLIENTS, json!({"text_body": content::text(4000)}));
         self.time("a message beside 100,000 that are not yet due", 5000, 5000, feed).await.map(drop)
+    }
+
+    async fn pruning(mut self) -> anyhow::Result<Self> {
+        let (api, count) = (&self.api.clone(), 5000 * self.scale);
+        let mut message = receipt(json!(content::reader(0)));
+        message["text_body"] = json!(content::text(4000));
+        for _ in 0..count / 500 {
+            api.post("/messages/batch", json!(vec![&message; 500])).await?;
+        }
+        self.sink.reach(count).await?;
+        let address = self.node.address;
+        self.node.stop("TERM").await?;
+        self.installation.sql(
+            "UPDATE messages SET created_at = 0; UPDATE deliveries SET changed_at = 0; UPDATE jobs SET due_at = 0",
+        )?;
+        self.node = self.installation.serve_at(address).await?;
+        let emptied = api.wait("/messages?limit=1", |page| page["data"] == json!([]));
+        self.time("a message pruned", count, 0, emptied).await?;
+        Ok(self)
     }
 }
 
