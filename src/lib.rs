@@ -37,6 +37,7 @@ mod jobs;
 mod node;
 mod secrets;
 mod store;
+mod threads;
 mod together;
 
 mod dns;

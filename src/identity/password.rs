@@ -4,9 +4,12 @@ use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use serde::Deserialize;
-use tokio::sync::Semaphore;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::threads::Threads;
+
+/// A hash takes 19 MB and a core, so a flood of sign-ins has to wait in line.
+static HASHING: Threads = Threads::new("password", 2);
 
 /// A password that is good enough to be chosen.
 #[derive(Deserialize)]
@@ -29,26 +32,20 @@ impl TryFrom<String> for Password {
 
 impl Password {
     pub(super) async fn hash(self) -> Result<String> {
-        let hash = in_turn(move || Argon2::default().hash_password(self.0.as_bytes())).await?;
+        let hash = HASHING.run(move || Argon2::default().hash_password(self.0.as_bytes())).await?;
         hash.map(|hash| hash.to_string()).map_err(|error| anyhow::anyhow!("cannot hash a password: {error}").into())
     }
 }
 
 /// With no hash it takes just as long to say no, so that the time does not tell who has an account.
 pub(super) async fn matches(given: String, hash: Option<String>) -> Result<bool> {
-    in_turn(move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
-        Some(hash) => Argon2::default().verify_password(given.as_bytes(), &hash).is_ok(),
-        None => {
-            std::hint::black_box(Argon2::default().hash_password(given.as_bytes()).is_ok());
-            false
-        }
-    })
-    .await
-}
-
-/// A hash takes 19 MB and a core, so a flood of sign-ins has to wait in line.
-async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    static PLACES: Semaphore = Semaphore::const_new(2);
-    let place = PLACES.acquire().await.map_err(Error::internal)?;
-    tokio::task::spawn_blocking(move || (work(), drop(place)).0).await.map_err(Error::internal)
+    HASHING
+        .run(move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
+            Some(hash) => Argon2::default().verify_password(given.as_bytes(), &hash).is_ok(),
+            None => {
+                std::hint::black_box(Argon2::default().hash_password(given.as_bytes()).is_ok());
+                false
+            }
+        })
+        .await
 }

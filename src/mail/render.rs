@@ -4,7 +4,6 @@
 
 use pulldown_cmark::{Options, Parser};
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 
 use super::layout::{Branding, Footer, Frame, Layout};
 use super::links::Linker;
@@ -13,6 +12,7 @@ use super::stencil::{Stencil, Value};
 use super::text::plain_text;
 use super::{css, nesting};
 use crate::error::{Error, Result};
+use crate::threads::Threads;
 
 pub const MAX_SOURCE: usize = 2 * 1024 * 1024;
 /// Inlining copies a rule to every element that it matches, so a small source can grow without end.
@@ -89,14 +89,10 @@ enum Medium<'a> {
     Web,
 }
 
-/// Runs work on users' HTML on a thread of its own, with the stack that it needs. A few run at once.
+/// Runs work on users' HTML on a thread that has the stack it needs.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    static PLACES: Semaphore = Semaphore::const_new(8);
-    let place = PLACES.acquire().await.map_err(Error::internal)?;
-    let (done, result) = tokio::sync::oneshot::channel();
-    let thread = std::thread::Builder::new().name("render".into()).stack_size(STACK);
-    thread.spawn(move || (done.send(work()).is_ok(), drop(place))).map_err(Error::internal)?;
-    result.await.map_err(Error::internal)
+    static THREADS: Threads = Threads::with_stack("render", 8, STACK);
+    THREADS.run(work).await
 }
 
 fn render_now(source: &Source, medium: Medium<'_>) -> Result<Rendition> {
