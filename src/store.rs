@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub use connect::DATABASE_FILE;
 pub use signals::{Signal, Signals};
 pub(crate) use sql::sql;
-pub use sql::{Db, Fragment, Param, Params, Rows, When};
+pub use sql::{Db, Fragment, LongTexts, Param, Params, Rows, When};
 pub use writer::Tx;
 
 use crate::clock::Timestamp;

@@ -27,7 +27,12 @@ impl Serialize for Base64 {
 
 impl<'de> Deserialize<'de> for Base64 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::decode(&Cow::<str>::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        /// A `Cow` borrows only as a field, and the text may have tens of megabytes.
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        Self::decode(&Text::deserialize(deserializer)?.0).map_err(serde::de::Error::custom)
     }
 }
 

@@ -20,7 +20,7 @@ use crate::ids::{MessageId, OrganisationId};
 use crate::queue::Status;
 use crate::queue::rows::{self, Recipient};
 use crate::secrets::sha256;
-use crate::store::{Db, Rows, Tx, sql};
+use crate::store::{Db, LongTexts, Rows, Tx, sql};
 use crate::tenancy::Sender;
 use crate::together::{self, Together};
 
@@ -213,17 +213,23 @@ pub(super) async fn insert(tx: &Tx, messages: &[&Prepared], now: Timestamp) -> R
 
 /// Stores the content, the links and the deliveries of messages whose rows exist.
 pub(super) async fn fill(tx: &Tx, messages: &[(MessageId, &Prepared)], now: Timestamp) -> Result<()> {
-    let bodies =
-        Rows::new("id BIGINT, content TEXT, blob_id BIGINT", messages.iter().map(|(id, m)| (id, &m.inline, m.blob)));
-    sql!(tx, "INSERT INTO message_bodies SELECT * FROM {bodies} AS r", bodies).run().await?;
+    let mut content = LongTexts::default();
+    let bodies = messages.iter().map(|(id, message)| {
+        let (place, length) = message.inline.as_deref().map(|json| content.add(json)).unzip();
+        (id, place, length, message.blob)
+    });
+    let bodies = Rows::new("id BIGINT, place INTEGER, length INTEGER, blob_id BIGINT", bodies);
+    sql!(tx, "INSERT INTO message_bodies SELECT r.id, {content}, r.blob_id FROM {bodies} AS r", content, bodies)
+        .run()
+        .await?;
 
     let (mut lanes, mut recipients, mut links) = (HashMap::new(), Vec::new(), Vec::new());
     for &(id, message) in messages {
         if let Some(blob) = message.blob {
             blobs::keep(tx, blob).await?;
         }
-        let lane = match lanes.get(&message.lane) {
-            Some(lane) => *lane,
+        let lane = match message.known_lane.or_else(|| lanes.get(&message.lane).copied()) {
+            Some(lane) => lane,
             None => *lanes.entry(message.lane).or_insert(message.lane.lane(tx).await?),
         };
         let (repeatable, start) = (message.record.guarantee == Guarantee::AtLeastOnce, message.start(now));

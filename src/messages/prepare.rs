@@ -9,7 +9,7 @@ use crate::blobs;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::feedback::codes;
-use crate::ids::{BlobId, OrganisationId, SubscriberId};
+use crate::ids::{BlobId, LaneId, OrganisationId, SubscriberId};
 use crate::mail::template::Texts;
 use crate::mail::{self, Address, off_thread};
 use crate::queue::rows::Start;
@@ -22,8 +22,9 @@ use crate::tenancy::{Actor, Tenant, organisations};
 
 const MARKETING_PRIORITY: i32 = -10;
 
-/// Routes that took these sender domains a moment ago. A sender is checked again when its mail leaves.
-type Allowed = Recent<(LaneSpec, Vec<String>, bool), ()>;
+/// Routes that took these sender domains a moment ago, each with its lane if it had one. A sender is
+/// checked again when its mail leaves.
+type Allowed = Recent<(LaneSpec, Vec<String>, bool), Option<LaneId>>;
 
 /// Who makes a message, and through which door.
 pub struct Origin<'a> {
@@ -42,6 +43,8 @@ impl<'a> Origin<'a> {
 pub struct Prepared {
     pub external_id: String,
     pub lane: LaneSpec,
+    /// Spares the commit looking it up.
+    pub known_lane: Option<LaneId>,
     pub record: Record,
     pub tag: Option<String>,
     /// Each person once.
@@ -153,11 +156,16 @@ pub async fn prepare(origin: &Origin<'_>, fields: MessageFields, submitted: Opti
         let tracked = off_thread(move || mail::track(&html, &links)).await?;
         (content.tracked, targets) = tracked.map(Some).map_err(|cause| Error::invalid("html_body", cause))?.unzip();
     }
+    let mut known_lane = None;
     // A notice is checked when it is sent: what causes it must not fail because it cannot go.
     if source != Source::System {
         let (senders, has_links) = (content.senders(), kind == Kind::Marketing || targets.is_some());
         let key = (lane, senders.iter().map(|sender| sender.domain().to_string()).collect(), has_links);
-        app.part::<Allowed>().get_or_read(key, lane.check(&app.store, &app.settings, &senders, has_links)).await?;
+        let check = async {
+            lane.check(&app.store, &app.settings, &senders, has_links).await?;
+            lane.existing(&app.store).await
+        };
+        known_lane = app.part::<Allowed>().get_or_read(key, check).await?;
     }
     let json = serde_json::to_string(&content).map_err(Error::internal)?;
     if json.len() > MAX_BYTES / 2 * 3 {
@@ -167,9 +175,10 @@ pub async fn prepare(origin: &Origin<'_>, fields: MessageFields, submitted: Opti
     let mut seen = HashSet::new();
     let everyone = [&record.to, &record.cc, &record.bcc].into_iter().flatten().map(|mailbox| mailbox.address.clone());
     Ok(Prepared {
-        // The time in front keeps new ids together in their index; the 96 random bits make it unguessable.
-        external_id: format!("{:08x}{}", app.now().seconds() as u32, token::<12>()?),
+        // The time in front keeps new ids together in their index; the 88 random bits make it unguessable.
+        external_id: format!("{:010x}{}", (app.now().micros() >> 12) % (1 << 40), token::<11>()?),
         lane,
+        known_lane,
         tag: content.fields.tag.as_ref().map(|tag| tag.as_str().into()),
         recipients: everyone.filter(|address| seen.insert(address.key())).collect(),
         record,

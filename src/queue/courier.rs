@@ -143,16 +143,15 @@ impl Courier {
 
         let lane = delivery.lane.id;
         let (pipelined, asked) = (session.can_pipeline(), std::time::Instant::now());
-        let claiming = async { tokio::join!(delivery.claim(), self.take_ahead(pipelined)) };
-        let Some((Some(claim), next)) = stopping.run_until_cancelled(claiming).await else {
+        let claim = async { delivery.claim().await.map(|claim| (claim, asked.elapsed())) };
+        let claiming = async { tokio::join!(claim, self.take_ahead(pipelined)) };
+        let Some((Some((claim, took)), next)) = stopping.run_until_cancelled(claiming).await else {
             let mut board = self.shared.board.lock();
             board.out_of_date = true;
             board.line(lane).into_iter().for_each(|line| line.held.clear());
             return After::Spoiled;
         };
-        app.clock
-            .sleep_until(self.with_outlet(|outlet| outlet.pace.pass_after_claim(self.now(), asked.elapsed())))
-            .await;
+        app.clock.sleep_until(self.with_outlet(|outlet| outlet.pace.pass_after_claim(self.now(), took))).await;
         let answer = claim.commit(session, &mail, next.as_ref().map(|next| &next.mail)).await;
 
         // An old connection that ended while we were claiming is no news about anything.

@@ -90,24 +90,28 @@ impl LaneSpec {
         Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)))
     }
 
+    /// The lane that such messages have, if there has been one. It is never closed or removed.
+    pub async fn existing(self, db: &Db) -> Result<Option<LaneId>> {
+        let Self { organisation, kind, account, priority } = self;
+        let existing = sql!(
+            db,
+            "SELECT id FROM lanes WHERE open AND organisation_id = {organisation} AND kind = {kind}
+             AND priority = {priority} AND account_id IS NOT DISTINCT FROM {account}",
+            organisation,
+            kind,
+            priority,
+            account,
+        );
+        Ok(existing.column().await?.pop())
+    }
+
     /// The lane for such deliveries. An issue's is new and closed; a message's is open, and may
     /// exist already.
     pub async fn lane(self, tx: &Tx) -> Result<LaneId> {
         let Self { organisation, kind, account, priority } = self;
         let open = kind != LaneKind::Issue;
-        if open {
-            let existing = sql!(
-                tx,
-                "SELECT id FROM lanes WHERE open AND organisation_id = {organisation} AND kind = {kind}
-                 AND priority = {priority} AND account_id IS NOT DISTINCT FROM {account}",
-                organisation,
-                kind,
-                priority,
-                account,
-            );
-            if let Some(id) = existing.column().await?.pop() {
-                return Ok(id);
-            }
+        if open && let Some(id) = self.existing(tx).await? {
+            return Ok(id);
         }
         sql!(
             tx,

@@ -11,12 +11,16 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 use serde::Serialize;
 use sqlx::error::BoxDynError;
-use sqlx::postgres::{PgArguments, PgRow};
-use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::postgres::{PgArguments, PgQueryResult, PgRow};
+use sqlx::sqlite::{SqliteArguments, SqliteQueryResult, SqliteRow};
 use sqlx::{
-    Arguments, AssertSqlSafe, Connection, Database, Decode, Encode, FromRow, Pool, Postgres, SqlSafeStr, Sqlite, Type,
+    Arguments, AssertSqlSafe, Connection, Database, Decode, Either, Encode, Executor, FromRow, Pool, Postgres,
+    SqlSafeStr, Sqlite, Type,
 };
 use tokio::sync::Mutex;
 
@@ -230,6 +234,30 @@ impl Param<'_> for Rows {
     }
 }
 
+/// Long texts for [`Rows`], which travel beside them and so are neither escaped nor parsed.
+///
+/// In a statement it stands for the text at `r.place`, `r.length`: the two numbers that `add` gave.
+#[derive(Default)]
+pub struct LongTexts(Vec<u8>);
+
+impl LongTexts {
+    pub fn add(&mut self, text: &str) -> (usize, usize) {
+        let place = self.0.len() + 1;
+        self.0.extend_from_slice(text.as_bytes());
+        (place, text.len())
+    }
+}
+
+impl Param<'_> for LongTexts {
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
+        let bytes = format!("substr({}, r.place, r.length)", params.add(self.0));
+        match params.bound {
+            Bound::Sqlite(..) => format!("CAST({bytes} AS TEXT)").into(),
+            Bound::Postgres(..) => format!("convert_from({bytes}, 'UTF8')").into(),
+        }
+    }
+}
+
 /// A struct or tuple that a row of either database can fill.
 pub trait Record: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
 impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Record for T {}
@@ -250,30 +278,66 @@ pub struct Statement<'a> {
     params: Params<'a>,
 }
 
-/// Evaluates `$run` for whichever database the statement was made for.
-macro_rules! dispatch {
-    ($statement:expr, |$text:ident, $arguments:ident, $on:ident| $run:expr) => {{
-        if let Some(failure) = $statement.params.failure {
-            return Err(sqlx::Error::Encode(failure).into());
-        }
-        let $text = AssertSqlSafe($statement.text);
-        match $statement.params.bound {
-            Bound::Sqlite(source, $arguments) => with_executor!(source, |$on| $run),
-            Bound::Postgres(source, $arguments) => {
-                in_time(source, async { Ok(with_executor!(source, |$on| $run)) }).await?
-            }
-        }
-    }};
+enum AnyRow {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
 }
 
-impl Statement<'_> {
+type EachRow<'r> = &'r mut (dyn FnMut(AnyRow) -> sqlx::Result<()> + Send);
+
+/// Passes each of an answer's rows on, and adds up the rows changed.
+async fn drain<Done, Row>(
+    mut answer: BoxStream<'_, sqlx::Result<Either<Done, Row>>>,
+    changed: fn(&Done) -> u64,
+    mut each: impl FnMut(Row) -> sqlx::Result<()>,
+) -> Result<u64> {
+    let mut count = 0;
+    while let Some(part) = answer.try_next().await? {
+        match part {
+            Either::Left(done) => count += changed(&done),
+            Either::Right(row) => each(row)?,
+        }
+    }
+    Ok(count)
+}
+
+impl<'a> Statement<'a> {
+    /// Boxed and not generic, so that the drivers' code is in the binary once and not in each caller's future.
+    #[inline(never)]
+    fn execute<'r>(self, each: EachRow<'r>) -> BoxFuture<'r, Result<u64>>
+    where
+        'a: 'r,
+    {
+        let text = AssertSqlSafe(self.text);
+        match (self.params.failure, self.params.bound) {
+            (Some(failure), _) => Box::pin(async { Err(sqlx::Error::Encode(failure).into()) }),
+            (None, Bound::Sqlite(source, arguments)) => Box::pin(async move {
+                let (query, each) = (sqlx::query_with(text, arguments), |row| each(AnyRow::Sqlite(row)));
+                with_executor!(source, |on| drain(on.fetch_many(query), SqliteQueryResult::rows_affected, each).await)
+            }),
+            (None, Bound::Postgres(source, arguments)) => Box::pin(in_time(source, async move {
+                let (query, each) = (sqlx::query_with(text, arguments), |row| each(AnyRow::Postgres(row)));
+                with_executor!(source, |on| drain(on.fetch_many(query), PgQueryResult::rows_affected, each).await)
+            })),
+        }
+    }
+
     /// Runs the statement, and returns how many rows it changed.
     pub async fn run(self) -> Result<u64> {
-        Ok(dispatch!(self, |text, arguments, on| sqlx::query_with(text, arguments).execute(on).await?.rows_affected()))
+        self.execute(&mut |_| Ok(())).await
     }
 
     pub async fn all<R: Record>(self) -> Result<Vec<R>> {
-        Ok(dispatch!(self, |text, arguments, on| sqlx::query_as_with(text, arguments).fetch_all(on).await?))
+        let mut records = Vec::new();
+        let mut keep = |row| {
+            records.push(match row {
+                AnyRow::Sqlite(row) => R::from_row(&row)?,
+                AnyRow::Postgres(row) => R::from_row(&row)?,
+            });
+            Ok(())
+        };
+        self.execute(&mut keep).await?;
+        Ok(records)
     }
 
     pub async fn optional<R: Record>(self) -> Result<Option<R>> {
