@@ -49,7 +49,7 @@ use tokio_util::task::TaskTracker;
 
 pub use delivery::Picked;
 pub use health::{probe_all_soon, probe_soon};
-pub use lanes::{Lane, LaneKind};
+pub use lanes::{HAS_QUEUED, Lane, LaneKind};
 pub use mark::{HEADER as MARK_HEADER, Mark};
 pub use pools::{PoolState, pools};
 pub use route::LaneSpec;

@@ -69,7 +69,7 @@ pub async fn progress(by: &Viewer, issue: &Issue) -> Result<Counted<Progress>> {
         let lately = sql!(
             by.store,
             "SELECT COUNT(*), MIN(changed_at) FROM (SELECT changed_at FROM deliveries
-                WHERE lane_id = {lane} AND status = 'sent' ORDER BY id DESC LIMIT {SAMPLE}) AS latest
+                WHERE lane_id = {lane} AND status BETWEEN 'sent' AND 'sent' ORDER BY status DESC, id DESC LIMIT {SAMPLE}) AS latest
              WHERE changed_at >= {since}",
             lane,
             SAMPLE,

@@ -204,7 +204,7 @@ pub(super) async fn depths(db: &Db, only: Option<OrganisationId>) -> Result<Vec<
                    (SELECT COUNT(*) FROM deliveries WHERE lane_id = l.id AND status = 'not-ready-to-queue') AS held,
                    COALESCE((SELECT resumed_at FROM issues WHERE lane_id = l.id),
                             (SELECT created_at FROM messages WHERE id = (SELECT message_id FROM deliveries
-                                 WHERE lane_id = l.id AND status = 'in-queue' ORDER BY id LIMIT 1))) AS since
+                                 WHERE lane_id = l.id AND status BETWEEN 'in-queue' AND 'in-queue' ORDER BY status, id LIMIT 1))) AS since
             FROM lanes l WHERE {only})
          SELECT organisation_id AS organisation,
                 CAST(SUM(CASE WHEN open THEN queued ELSE 0 END) AS BIGINT) AS queued,

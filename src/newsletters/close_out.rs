@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::ids::{IssueId, LaneId};
 use crate::jobs::Job;
-use crate::queue::{Lane, report, rows};
+use crate::queue::{HAS_QUEUED, Lane, report, rows};
 use crate::store::{Db, sql};
 
 const POLL: Duration = Duration::from_secs(2);
@@ -36,7 +36,8 @@ async fn close_finished(app: &App) -> Result<()> {
         app.store,
         "SELECT i.id, i.lane_id FROM issues i JOIN lanes l ON l.id = i.lane_id
          WHERE i.lane_id IS NOT NULL AND i.closed_at IS NULL AND i.frozen AND i.status <> 'paused'
-           AND NOT (l.open AND EXISTS (SELECT 1 FROM deliveries WHERE lane_id = l.id AND status = 'in-queue'))",
+           AND NOT (l.open AND {HAS_QUEUED})",
+        HAS_QUEUED,
     );
     for (id, lane) in running.all().await? {
         if let Some(ending) = ending(&app.store, id, lane).await? {

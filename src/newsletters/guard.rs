@@ -11,6 +11,7 @@ use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{IssueId, LaneId};
 use crate::messages::notices::Notice;
+use crate::queue::HAS_QUEUED;
 use crate::store::sql;
 use crate::webhooks::{Topic, outbox};
 
@@ -20,18 +21,20 @@ const BOUNCES: i64 = 10;
 const COMPLAINTS: i64 = 200;
 
 pub async fn pause_harmful(app: &App) -> Result<()> {
+    // As a join, PostgreSQL would count complaints by going through all the readers.
     let running = sql!(
         app.store,
         "SELECT i.id, i.lane_id, i.resumed_at,
                 (SELECT COUNT(*) FROM deliveries WHERE lane_id = i.lane_id AND status = 'undeliverable' AND changed_at >= i.resumed_at),
                 (SELECT COUNT(*) FROM events e CROSS JOIN deliveries d
                  WHERE e.lane_id = i.lane_id AND e.kind = 'hard_bounce' AND d.id = e.delivery_id AND d.changed_at >= i.resumed_at),
-                (SELECT COUNT(DISTINCT d.id) FROM suppressions x CROSS JOIN subscribers s CROSS JOIN deliveries d
+                (SELECT COUNT(DISTINCT x.email_key) FROM suppressions x
                  WHERE x.reason = 'complaint' AND x.created_at >= i.resumed_at AND x.evidence_of = l.organisation_id
-                   AND s.newsletter_id = i.newsletter_id AND s.email_key = x.email_key
-                   AND d.lane_id = i.lane_id AND d.subscriber_id = s.id AND d.status = 'sent')
+                   AND 'sent' = (SELECT status FROM deliveries WHERE lane_id = i.lane_id AND subscriber_id =
+                                 (SELECT id FROM subscribers WHERE newsletter_id = i.newsletter_id AND email_key = x.email_key)))
          FROM issues i JOIN lanes l ON l.id = i.lane_id WHERE i.lane_id IS NOT NULL AND i.closed_at IS NULL AND l.open
-           AND EXISTS (SELECT 1 FROM deliveries WHERE lane_id = i.lane_id AND status = 'in-queue')",
+           AND {HAS_QUEUED}",
+        HAS_QUEUED,
     );
     for (id, lane, since, refused, returned, complaints) in
         running.all::<(IssueId, LaneId, Timestamp, i64, i64, i64)>().await?
@@ -44,8 +47,8 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
         }
         let sent = sql!(
             app.store,
-            "SELECT COUNT(*) FROM (SELECT 1 FROM deliveries WHERE lane_id = {lane} AND status = 'sent' AND changed_at >= {since}
-                                   ORDER BY id DESC LIMIT {fine}) AS recent",
+            "SELECT COUNT(*) FROM (SELECT 1 FROM deliveries WHERE lane_id = {lane} AND status BETWEEN 'sent' AND 'sent'
+                                   AND changed_at >= {since} ORDER BY status DESC, id DESC LIMIT {fine}) AS recent",
             lane,
             since,
             fine,

@@ -83,8 +83,9 @@ async fn gauges(app: &App) -> Result<Vec<(&'static str, &'static str, i64)>> {
     let oldest = sql!(
         app.store,
         "SELECT MIN((SELECT m.created_at FROM deliveries d CROSS JOIN messages m
-                     WHERE d.lane_id = l.id AND d.status = 'in-queue' AND d.failed_attempts = 0 AND m.id = d.message_id
-                       AND m.record LIKE '%\"send_earliest_at\":null%' ORDER BY d.id LIMIT 1))
+                     WHERE d.lane_id = l.id AND d.status BETWEEN 'in-queue' AND 'in-queue' AND d.failed_attempts = 0
+                       AND m.id = d.message_id
+                       AND m.record LIKE '%\"send_earliest_at\":null%' ORDER BY d.status, d.id LIMIT 1))
          FROM lanes l JOIN organisations o ON o.id = l.organisation_id WHERE l.open AND l.kind = 'transactional' AND NOT o.suspended"
     );
     let age = oldest.value::<Option<Timestamp>>().await?.map_or(0, |made| app.now().since(made).as_secs() as i64);

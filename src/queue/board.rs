@@ -12,6 +12,7 @@ use super::delivery::Delivery;
 use super::lanes::Lane;
 use super::order::{Rank, Turns};
 use super::outlet::{Line, Outlet};
+use super::pick::Want;
 use super::shares::{Limited, Needs, Shares};
 use crate::clock::Timestamp;
 use crate::ids::{AccountId, LaneId};
@@ -43,7 +44,7 @@ pub enum Step {
 /// What the feeder should fetch.
 #[derive(Default)]
 pub struct Wants {
-    pub picks: Vec<(Arc<Lane>, usize)>,
+    pub picks: Vec<Want>,
     /// Accounts that need slots, each with the gap between them.
     pub bookings: Vec<(AccountId, Duration)>,
     /// When there will be more to fetch, if nothing else happens.
@@ -96,7 +97,7 @@ impl Board {
         for lane in lanes {
             let Some(outlet) = self.outlets.get_mut(&lane.account_id).filter(|outlet| outlet.works()) else { continue };
             self.routes.insert(lane.id, lane.account_id);
-            outlet.lines.entry(lane.id).or_insert_with(|| Line::new(Arc::new(lane))).more = true;
+            outlet.lines.entry(lane.id).or_insert_with(|| Line::new(Arc::new(lane))).look_again();
         }
     }
 
@@ -128,7 +129,7 @@ impl Board {
             let second = outlet.pace.rate(now).map_or(usize::MAX, |rate| rate.ceil() as usize);
             let size = (self.batch_size / outlet.lines.len().max(1)).max(8).min(second).min(self.batch_size);
             let hungry = outlet.lines.values().filter(|line| line.more && line.held.len() <= size / 2);
-            wants.picks.extend(hungry.map(|line| (line.lane.clone(), size)));
+            wants.picks.extend(hungry.map(|line| Want { lane: line.lane.clone(), count: size, after: line.reached }));
 
             // Slots booked without a connection would lapse during the handshake.
             let could_use = outlet.pool.size() > outlet.pool.dialling && outlet.held() > 0;

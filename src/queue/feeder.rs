@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::board::Wants;
 use super::delivery::Delivery;
 use super::lanes::Lane;
+use super::outlet::Line;
 use super::pick::{give_up, pick};
 use super::shares::{self, Needs};
 use super::{Shared, pace, quota, rows};
@@ -108,7 +109,7 @@ impl Feeder {
         let mut board = self.shared.board.lock();
         let lanes =
             signals.into_iter().filter_map(|signal| if let Signal::Lane(lane) = signal { Some(lane) } else { None });
-        lanes.filter(|lane| board.line(*lane).map(|line| line.more = true).is_none()).collect()
+        lanes.filter(|lane| board.line(*lane).map(Line::look_again).is_none()).collect()
     }
 
     /// Reads the lanes that can send: those `among` some, or all, which then replace the board's.
@@ -149,14 +150,14 @@ impl Feeder {
     async fn fetch(&mut self, mut wants: Wants) -> Result<()> {
         let Shared { app, node, board, ledger, composer, .. } = &*self.shared;
         let holder = node.id();
-        wants.picks.sort_by_key(|(lane, _)| std::cmp::Reverse(lane.priority.min(0)));
+        wants.picks.sort_by_key(|want| std::cmp::Reverse(want.lane.priority.min(0)));
         wants.picks.truncate(PICKS_AT_ONCE);
 
         let tx = app.store.write().await?;
         give_up(&tx, &self.doubtful, holder).await?;
         let (mut picks, mut bookings) = (Vec::new(), Vec::new());
-        for (lane, count) in wants.picks {
-            picks.push((pick(&tx, &lane, count, holder, app.now()).await?, lane));
+        for want in wants.picks {
+            picks.push((pick(&tx, &want, holder, app.now()).await?, want.lane));
         }
         for (account, gap) in wants.bookings {
             bookings.push((pace::book(&tx, account, gap, app.now()).await?, account));
@@ -172,7 +173,7 @@ impl Feeder {
             match board.line(lane.id) {
                 Some(line) => {
                     line.extend(deliveries, app.now());
-                    line.more = pick.more;
+                    (line.more, line.reached) = (pick.more, pick.reached);
                 }
                 None => deliveries.for_each(drop),
             }

@@ -42,6 +42,15 @@ pub(super) const ROUTE: Fragment = Fragment(
 pub(super) const RUNNABLE: Fragment =
     Fragment("(l.open AND NOT o.suspended AND a.pause IS NULL AND (SELECT paused FROM installation) IS NULL)");
 
+/// Whether lane `l` has deliveries in the queue.
+///
+/// It looks at the newest, since the other end is where PostgreSQL has rows that it has yet to vacuum.
+/// The status is a range so that only the queue's index gives this order, and not the primary key too.
+pub const HAS_QUEUED: Fragment = Fragment(
+    "((SELECT id FROM deliveries WHERE lane_id = l.id AND status BETWEEN 'in-queue' AND 'in-queue'
+       ORDER BY status DESC, id DESC LIMIT 1) IS NOT NULL)",
+);
+
 /// The columns of [`Lane`].
 pub(super) const LANE: Fragment = Fragment(
     "l.id, l.organisation_id, l.kind, l.priority, l.openings, l.first_id, l.batch_size,
@@ -146,10 +155,7 @@ impl Lane {
     pub(super) async fn runnable(db: &Db, among: Option<&[LaneId]>) -> Result<Vec<Self>> {
         let among = match among {
             Some(ids) => ids.to_vec(),
-            None => {
-                let busy = "EXISTS (SELECT 1 FROM deliveries WHERE lane_id = l.id AND status = 'in-queue')";
-                sql!(db, "SELECT id FROM lanes l WHERE open AND {busy}", busy = Fragment(busy)).column().await?
-            }
+            None => sql!(db, "SELECT id FROM lanes l WHERE open AND {HAS_QUEUED}", HAS_QUEUED).column().await?,
         };
         if among.is_empty() {
             return Ok(Vec::new());

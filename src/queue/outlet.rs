@@ -18,7 +18,7 @@ use super::pace::Pace;
 use super::policy::Outcome;
 use super::pool::Pool;
 use crate::clock::Timestamp;
-use crate::ids::LaneId;
+use crate::ids::{DeliveryId, LaneId};
 use crate::mail::Address;
 use crate::mail::bounce::{self, Cause};
 use crate::suppression::{Entry, Reason};
@@ -49,6 +49,8 @@ pub struct Line {
     pub held: VecDeque<Delivery>,
     /// The database may have more for this lane.
     pub more: bool,
+    /// Where the next pick goes on.
+    pub reached: DeliveryId,
     moved_at: Timestamp,
     /// The reason of the last refusals, and how many in a row had it.
     refusals: (String, u32),
@@ -56,7 +58,19 @@ pub struct Line {
 
 impl Line {
     pub fn new(lane: Arc<Lane>) -> Self {
-        Self { lane, held: VecDeque::new(), more: true, moved_at: Timestamp::default(), refusals: Default::default() }
+        Self {
+            lane,
+            held: VecDeque::new(),
+            more: true,
+            reached: DeliveryId(0),
+            moved_at: Timestamp::default(),
+            refusals: Default::default(),
+        }
+    }
+
+    /// Deliveries may have come into the lane, or back into it.
+    pub fn look_again(&mut self) {
+        (self.more, self.reached) = (true, DeliveryId(0));
     }
 
     pub fn extend(&mut self, deliveries: impl Iterator<Item = Delivery>, now: Timestamp) {

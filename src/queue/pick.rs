@@ -3,6 +3,7 @@
 //! A lease only keeps other nodes off: the row stays `in-queue`, so losing a lease loses nothing.
 //! Picking raises the row's version, which voids whatever an earlier holder might still write.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Status;
@@ -28,23 +29,37 @@ struct Candidate {
     barred: Option<Reason>,
 }
 
+pub struct Want {
+    pub lane: Arc<Lane>,
+    pub count: usize,
+    /// Up to here the lane has been picked. PostgreSQL keeps sent rows in the queue's index until it
+    /// vacuums, and to pass them all each time would make a long list slower as it goes.
+    pub after: DeliveryId,
+}
+
 pub struct Pick {
     pub rows: Vec<Picked>,
+    /// How far the lane has now been picked.
+    pub reached: DeliveryId,
     /// Whether the lane may hold more.
     pub more: bool,
 }
 
-/// Leases up to `count` deliveries. Those that may no longer be mailed are settled here, so they
-/// take no rate slot and no connection.
-pub async fn pick(tx: &Tx, lane: &Lane, count: usize, holder: NodeId, now: Timestamp) -> Result<Pick> {
+/// Leases the next deliveries. Those that may no longer be mailed are settled here, so they take no
+/// rate slot and no connection.
+pub async fn pick(tx: &Tx, want: &Want, holder: NodeId, now: Timestamp) -> Result<Pick> {
+    let Want { ref lane, count, after } = *want;
     let (lane_id, stale) = (lane.id, now - LEASE);
-    // SQLite plans a statement anew each time that its LIMIT is a bare parameter.
+    // SQLite plans a statement anew each time that its LIMIT is a bare parameter. The status is a range
+    // for the reason given at `HAS_QUEUED`.
     let candidates: Vec<Candidate> = sql!(
         tx,
         "SELECT {PICKED}, d.subscriber_id IS NOT NULL AND COALESCE(s.status, '') <> 'active' AS has_left, {BARRED} AS barred
          FROM deliveries d JOIN lanes l ON l.id = d.lane_id LEFT JOIN subscribers s ON s.id = d.subscriber_id
-         WHERE d.lane_id = {lane_id} AND d.status = 'in-queue' AND ({UNHELD} OR d.changed_at < {stale})
-         ORDER BY d.id LIMIT {count} + 0",
+         WHERE d.lane_id = {lane_id} AND (d.status, d.id) > ('in-queue', {after}) AND d.status <= 'in-queue'
+           AND ({UNHELD} OR d.changed_at < {stale})
+         ORDER BY d.status, d.id LIMIT {count} + 0",
+        after,
         PICKED,
         BARRED,
         lane_id,
@@ -56,18 +71,15 @@ pub async fn pick(tx: &Tx, lane: &Lane, count: usize, holder: NodeId, now: Times
     .await?;
     let more = candidates.len() == count;
     let Some(last) = candidates.last().map(|candidate| candidate.row.id) else {
-        return Ok(Pick { rows: Vec::new(), more });
+        return Ok(Pick { rows: Vec::new(), reached: after, more });
     };
     sql!(
         tx,
         "UPDATE deliveries AS d SET holder = {holder}, version = version + 1, changed_at = {now}
-         WHERE d.lane_id = {lane_id} AND d.status = 'in-queue' AND d.id <= {last} AND ({UNHELD} OR d.changed_at < {stale})",
+         FROM {ids} AS r WHERE d.id = r.id",
         holder,
         now,
-        lane_id,
-        last,
-        UNHELD,
-        stale,
+        ids = Rows::ids(candidates.iter().map(|candidate| candidate.row.id)),
     )
     .run()
     .await?;
@@ -85,7 +97,7 @@ pub async fn pick(tx: &Tx, lane: &Lane, count: usize, holder: NodeId, now: Times
         }
     }
     store_outcomes(tx, &barred, now).await?;
-    Ok(Pick { rows, more })
+    Ok(Pick { rows, reached: last, more })
 }
 
 /// Ends those of these leases that `holder` has without knowing it, because the answer to their commit was lost.
@@ -108,7 +120,7 @@ pub async fn peek(db: &Db, lane: LaneId) -> Result<Option<Picked>> {
     sql!(
         db,
         "SELECT {PICKED} FROM deliveries d LEFT JOIN subscribers s ON s.id = d.subscriber_id
-         WHERE d.lane_id = {lane} AND d.status = 'in-queue' ORDER BY d.id LIMIT 1",
+         WHERE d.lane_id = {lane} AND d.status BETWEEN 'in-queue' AND 'in-queue' ORDER BY d.status, d.id LIMIT 1",
         PICKED,
         lane,
     )

@@ -21,6 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub const DATABASE_FILE: &str = "postrider.db";
 const CHANNEL: &str = "postrider";
+/// PostgreSQL's own method takes a tenth of the time that storing a message does. Not every build has LZ4.
+const FAST_COMPRESSION: &str = "SELECT set_config(name, 'lz4', FALSE) FROM pg_settings
+                                WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)";
 
 #[derive(Clone)]
 pub enum Location {
@@ -56,6 +59,8 @@ impl Location {
             ("join_collapse_limit", "1".into()),
             ("plan_cache_mode", "force_generic_plan".into()),
             ("jit", "off".into()),
+            // Starting a worker takes longer than the whole of the pick that it would help with.
+            ("max_parallel_workers_per_gather", "0".into()),
             ("client_min_messages", "warning".into()),
         ]);
         Ok(Self::Postgres(Box::new(options)))
@@ -82,7 +87,9 @@ impl Location {
                     Backend::Sqlite(Source::One(Box::new(Mutex::new(options.connect().await?))))
                 }
                 Self::Postgres(options) => {
-                    Backend::Postgres(Source::One(Box::new(Mutex::new(options.connect().await?))))
+                    let mut connection = options.connect().await?;
+                    sqlx::raw_sql(FAST_COMPRESSION).execute(&mut connection).await?;
+                    Backend::Postgres(Source::One(Box::new(Mutex::new(connection))))
                 }
             }))
         };
