@@ -39,8 +39,10 @@ pub(super) const ROUTE: Fragment = Fragment(
 );
 
 /// Whether lane `l` of organisation `o` may send through account `a`.
-pub(super) const RUNNABLE: Fragment =
-    Fragment("(l.open AND NOT o.suspended AND a.pause IS NULL AND (SELECT paused FROM installation) IS NULL)");
+pub(super) const RUNNABLE: Fragment = Fragment(
+    "(l.open AND NOT o.suspended AND a.pause IS NULL AND (a.shared OR a.organisation_id = o.id)
+      AND (SELECT paused FROM installation) IS NULL)",
+);
 
 /// Whether lane `l` has deliveries in the queue.
 ///
@@ -129,6 +131,7 @@ impl Lane {
             db,
             "SELECT o.suspended, a.id, a.pause, CASE WHEN a.organisation_id = o.id THEN a.reason END
              FROM lanes l JOIN organisations o ON o.id = l.organisation_id LEFT JOIN accounts a ON a.id = {ROUTE}
+               AND (a.shared OR a.organisation_id = o.id)
              WHERE l.id = {id}",
             ROUTE,
             id,
@@ -137,7 +140,7 @@ impl Lane {
         .await?;
         Ok(match (account, pause) {
             _ if suspended => Some("waiting, because the organisation is suspended".into()),
-            (None, _) => Some("waiting, because there is no sending account".into()),
+            (None, _) => Some("waiting, because there is no sending account that it may use".into()),
             (_, Some(pause)) => {
                 let words = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
                 Some(format!("waiting, because {}{words}", pause.explanation()))

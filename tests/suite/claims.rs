@@ -18,6 +18,7 @@ async fn whatever_changes_before_the_claim_stops_the_hand_over() {
             Some("by hand"),
         ),
         (Method::PATCH, "/organisations/2", json!({"suspended": true}), "in-queue", Some("suspended")),
+        (Method::PATCH, "/accounts/1", json!({"shared": false}), "in-queue", Some("no sending account")),
         (Method::POST, "/sending/pause", json!({}), "in-queue", Some("paused")),
     ];
     for (method, path, body, status, note) in changes {
