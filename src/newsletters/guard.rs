@@ -5,7 +5,7 @@
 //! resumes it is not stopped again by the same bounces.
 
 use super::issues::{IssueRow, IssueStatus};
-use super::send;
+use super::{Publication, send};
 use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::Result;
@@ -67,7 +67,8 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
 async fn pause(app: &App, id: IssueId, reason: String) -> Result<()> {
     let issue = IssueRow::any(&app.store, id).await?;
     let data = serde_json::json!({"issue_id": id, "subject": issue.plain_subject(), "reason": reason});
-    let notice = Notice::new(app, issue.organisation_id, "issue_paused", data.clone(), None).await?;
+    let sender = Publication::by_id(&app.store, issue.newsletter_id).await?.from.clone();
+    let notice = Notice::new(app, issue.organisation_id, "issue_paused", data.clone(), Some(sender)).await?;
     let tx = app.store.write().await?;
     if IssueRow::any(&tx, id).await?.status == IssueStatus::Sending {
         send::stop(&tx, &issue, IssueStatus::Paused, Some(reason)).await?;

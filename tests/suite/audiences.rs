@@ -177,7 +177,9 @@ async fn the_failed_and_the_unconfirmed_are_sent_again_only_by_choice() {
 #[tokio::test]
 async fn a_send_pauses_itself_on_bounces_or_complaints_and_can_be_resumed() {
     for bouncing in [true, false] {
-        let world = World::serial().await;
+        let (world, web) = (World::serial().await, Web::start(|_| Play::ok("")).await);
+        world.post("/webhooks", json!({"url": web.url, "events": ["issue.paused"]})).await;
+        world.patch("/organisation", json!({"from": "shop@example.com"})).await;
         world.relay.script(move |at, to| {
             match (at, to[1.min(to.len())..].split('@').next().unwrap().parse::<usize>()) {
                 (At::Rcpt, Ok(number)) if bouncing && number % 8 == 0 => "550 5.1.1 no such user".into(),
@@ -199,7 +201,8 @@ async fn a_send_pauses_itself_on_bounces_or_complaints_and_can_be_resumed() {
             if bouncing { "bounced" } else { "3 of the last 559 recipients complained" },
         );
         world.relay.behave();
-        world.relay.mail(OWNER, "paused itself").await;
+        assert_eq!(world.relay.mail(OWNER, "paused itself").await.from, SENDER);
+        assert_eq!(web.called("issue.paused", 1).await[0].json()["data"]["reason"], paused["reason"]);
         world.press(&issue, "resume").await.ok();
         assert_eq!(world.closed(&issue, "sent").await["counts"]["waiting"], 0);
     }
