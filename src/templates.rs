@@ -142,13 +142,28 @@ pub async fn find(
     name: &str,
     locale: Option<&Locale>,
 ) -> Result<(Template, Branding)> {
+    look_up(db, organisation, organisation, name, locale).await
+}
+
+/// As [`find`], but passes over the organisation's own templates.
+pub async fn of_platform(db: &Db, organisation: OrganisationId, name: &Name) -> Result<(Template, Branding)> {
+    look_up(db, organisation, PLATFORM, name.as_str(), None).await
+}
+
+async fn look_up(
+    db: &Db,
+    organisation: OrganisationId,
+    first_among: OrganisationId,
+    name: &str,
+    locale: Option<&Locale>,
+) -> Result<(Template, Branding)> {
     let branding = organisations::load(db, organisation).await?.branding;
     let wanted: Vec<_> =
         locale.into_iter().chain([&branding.locale]).flat_map(Locale::widening).chain(["en"]).collect();
     let distance =
         |head: &TemplateHead| wanted.iter().position(|tag| *tag == head.locale.as_str()).unwrap_or(usize::MAX);
     let best =
-        heads(db, organisation, Some(name)).await?.into_iter().min_by_key(|head| (head.remoteness(), distance(head)));
+        heads(db, first_among, Some(name)).await?.into_iter().min_by_key(|head| (head.remoteness(), distance(head)));
     let head = best.ok_or(Error::NotFound("template"))?;
     let texts = match built_in::all()
         .iter()

@@ -56,6 +56,10 @@ pub async fn release(by: &Sender, id: &str) -> Result<Message> {
 }
 
 async fn rewrite(by: &Sender, before: &Message, changes: &MessageFields) -> Result<()> {
+    // A notice may have the operator's sender, and passes the checks at the door.
+    if before.record.source == Source::System && !changes.given().is_empty() {
+        return Err(before.conflict("and is the server's own, so it can be retried but not changed"));
+    }
     let Content { fields, submitted, .. } = before.content(by).await?;
     let mut prepared = prepare(&Origin::of(by, before.record.source), fields.with(changes)?, submitted).await?;
     prepared.subscriber = before.recipients.first().and_then(|recipient| recipient.subscriber_id);

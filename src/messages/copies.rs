@@ -37,7 +37,8 @@ pub async fn compose(app: &App, lane: &Lane, delivery: &Picked, id: MessageId) -
     let stored = load(app, id).await?;
     let senders = stored.content.senders();
     // Checked at the door too, but the route may have changed since.
-    let from_operator = stored.record.source == Source::System && app.settings.system_from.is_some();
+    let from_operator =
+        stored.record.source == Source::System && app.settings.system_from.as_ref() == Some(&stored.record.from);
     if lane.borrowed && !from_operator {
         domains::check_senders(&app.store, lane.organisation_id, &senders).await?;
     }

@@ -201,7 +201,12 @@ struct Rendering {
 async fn render(origin: &Origin<'_>, fields: &MessageFields) -> Result<Rendering> {
     let db = &origin.app.store;
     if let Some(name) = &fields.template {
-        let (template, branding) = templates::named(db, origin.organisation, name, fields.locale.as_ref()).await?;
+        // An organisation must not choose the words of a mail that has the operator's sender.
+        let (template, branding) = if origin.source == Source::System && origin.app.settings.system_from.is_some() {
+            templates::of_platform(db, origin.organisation, name).await?
+        } else {
+            templates::named(db, origin.organisation, name, fields.locale.as_ref()).await?
+        };
         let kind = fields.kind.unwrap_or(template.head.kind);
         let (dress, data) =
             (kind.dress(branding, template.head.locale.clone()), fields.data.clone().unwrap_or_default());

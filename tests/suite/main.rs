@@ -33,6 +33,7 @@ mod limits;
 mod messages;
 mod model;
 mod nodes;
+mod notices;
 mod pace;
 mod passwords;
 mod properties;
