@@ -23,7 +23,7 @@ use crate::text::{Name, Subject};
 /// Under this id are the templates that operators made for everyone.
 const PLATFORM: OrganisationId = OrganisationId(0);
 /// Stands in a marketing message until each recipient's copy is made.
-pub const UNSUBSCRIBE_URL: &str = "{{unsubscribe_url}}";
+const UNSUBSCRIBE_URL: &str = "{{unsubscribe_url}}";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]

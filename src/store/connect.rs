@@ -102,7 +102,7 @@ impl Location {
         }
         Db(match self {
             Self::Sqlite(path) => {
-                let options = sqlite_options(path).pragma("query_only", "on").pragma("cache_size", "-500");
+                let options = sqlite_options(path).pragma("query_only", "on").pragma("cache_size", "-250");
                 Backend::Sqlite(Source::Pool(pool(4).test_before_acquire(false).connect_lazy_with(options)))
             }
             Self::Postgres(options) => {

@@ -26,8 +26,8 @@ pub struct Session {
     wire: Wire,
     extensions: Extensions,
     timeouts: Timeouts,
-    /// The envelope that went behind the last dot, and whose replies are yet to be read.
-    ahead: Option<Envelope>,
+    /// The envelope that went behind the last dot, with its commands, whose replies are yet to be read.
+    ahead: Option<(Envelope, [String; 3])>,
     /// A transaction was refused midway, and the server may still hold its sender.
     needs_reset: bool,
 }
@@ -43,19 +43,18 @@ impl Session {
 
     /// Takes `mail` as far as the server's "go ahead". Nothing has been sent that could be delivered.
     pub async fn prepare(&mut self, mail: &Outgoing) -> Result<(), Answer> {
-        let envelope = &mail.envelope;
-        let sent_ahead = self.ahead.take();
-        if sent_ahead.as_ref().is_some_and(|ahead| ahead != envelope) {
-            return Err(self.wire.abandon(Stage::Mail, "another envelope was under way"));
-        }
-        let commands = self.commands(mail)?;
+        let (commands, sent_ahead) = match self.ahead.take() {
+            Some((envelope, commands)) if envelope == mail.envelope => (commands, true),
+            Some(_) => return Err(self.wire.abandon(Stage::Mail, "another envelope was under way")),
+            None => (self.commands(mail)?, false),
+        };
         if std::mem::take(&mut self.needs_reset) {
             self.wire.write(Stage::Mail, b"RSET\r\n", self.timeouts.command).await?;
             if self.wire.expect(Stage::Mail, 2, self.timeouts.command).await.is_err() {
                 return Err(self.wire.abandon(Stage::Mail, "the server refused RSET"));
             }
         }
-        if self.extensions.pipelining && sent_ahead.is_none() {
+        if self.extensions.pipelining && !sent_ahead {
             self.wire.write(Stage::Mail, commands.concat().as_bytes(), self.timeouts.command).await?;
         }
 
@@ -100,7 +99,7 @@ impl Session {
             && let Ok(commands) = self.commands(next)
         {
             bytes.extend(commands.iter().flat_map(|command| command.bytes()));
-            self.ahead = Some(next.envelope.clone());
+            self.ahead = Some((next.envelope.clone(), commands));
         }
 
         let doubt = |answer: Answer| Answer { verdict: Verdict::Doubt, ..answer };
