@@ -8,7 +8,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::Publication;
-use super::issues::{Issue, IssueRow, IssueStatus};
+use super::issues::{Issue, IssueRow, IssueStatus, drafts};
 use super::reader::BUILT_IN_FIELDS;
 use super::schedule::SendAt;
 use super::segments::Audience;
@@ -125,6 +125,7 @@ pub(super) async fn check(app: &App, tx: &Db, issue: &IssueRow) -> Result<LaneSp
 
 /// As [`check`] for an issue that has never started, and also says to whom it would go.
 async fn check_first(app: &App, tx: &Tx, issue: &IssueRow) -> Result<(LaneSpec, Audience)> {
+    drafts::check_finished(tx, issue.id).await?;
     Ok((check(app, tx, issue).await?, issue.audience(tx, app.now()).await?))
 }
 

@@ -151,10 +151,15 @@ pub async fn start(by: &Editor, newsletter: NewsletterId, typed: Option<Typed>) 
     Ok(id)
 }
 
-/// Refuses unless the issue's content is what someone saw at `revision`, and is all that was typed.
+/// Refuses unless the issue is as someone saw it at `revision`.
 pub async fn check_reviewed(by: &Viewer, id: IssueId, revision: i64) -> Result<()> {
     IssueRow::load(by, &by.store, id).await?;
-    match Standing::at(&by.store, id, revision).await?.fault {
+    Standing::at(&by.store, id, revision).await.map(drop)
+}
+
+/// Refuses unless the issue's content is all that was typed. What rendered last may be half of a change.
+pub(in crate::newsletters) async fn check_finished(db: &Db, id: IssueId) -> Result<()> {
+    match standing(db, id).await?.fault {
         Some(fault) => Err(Error::Conflict(format!("the draft has a fault to mend first: {fault}"))),
         None => Ok(()),
     }

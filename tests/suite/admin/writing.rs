@@ -47,6 +47,17 @@ async fn a_draft_that_does_not_render_is_kept_and_cannot_be_sent() {
 }
 
 #[tokio::test]
+async fn a_scheduled_issue_that_was_left_half_edited_is_held() {
+    let (world, browser) = desk().await;
+    let hour = std::time::Duration::from_secs(3600);
+    world.post("/issues/1/send", json!({"at": world.clock.now() + hour})).await;
+    assert_has(text(&save(&browser, "Half a {{ tag", "1").await.json()["fault"]), "line 1");
+    world.clock.advance(hour);
+    assert_has(text(&world.wait("/issues/1", "status", "draft").await["reason"]), "a fault to mend first");
+    world.press("/issues/1", "send").await.refused(409, "a fault to mend first");
+}
+
+#[tokio::test]
 async fn of_two_editors_one_wins_and_the_other_keeps_a_copy() {
     let (world, browser) = desk().await;
     let other = browser.member(&world, "ana@example.com", "editor").await;
