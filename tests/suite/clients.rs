@@ -86,6 +86,15 @@ async fn a_client_is_the_last_address_that_no_trusted_proxy_has() {
 }
 
 #[tokio::test]
+async fn a_proxy_that_names_no_client_does_not_open_the_metrics() {
+    let world = World::with("public_url = 'https://mail.example.com'", json!({})).await;
+    let get = || world.http.get(format!("http://{}/metrics", world.settings.listen));
+    assert_eq!(Answer::to(get()).await.status, 200);
+    assert_eq!(Answer::to(get().header("Host", "mail.example.com")).await.status, 401);
+    assert_eq!(Answer::to(get().version(reqwest::Version::HTTP_10)).await.status, 401);
+}
+
+#[tokio::test]
 async fn stalled_uploads_keep_nobody_else_waiting() {
     let (world, mut stalled) = (World::new().await, Vec::new());
     for _ in 0..8 {
