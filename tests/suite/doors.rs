@@ -37,6 +37,19 @@ async fn a_submitted_message_keeps_its_body_and_loses_its_bcc() {
 }
 
 #[tokio::test]
+async fn without_its_database_each_door_asks_for_another_try() {
+    let world = world().await;
+    let mut smtp = Smtp::logged_in(&world, &world.key).await;
+    world.close_database().await;
+    let reply = smtp.send("shop@example.com", &["r1@example.org"], "Subject: Receipt\r\n\r\nThank you").await;
+    assert!(reply.starts_with("451 "), "{reply}");
+    let message =
+        json!({"from": "shop@example.com", "to": "r1@example.org", "subject": "Receipt", "text_body": "Thank you"});
+    assert_eq!(world.try_post("/messages", message).await.status, 503);
+    assert!(world.relay.copies().is_empty());
+}
+
+#[tokio::test]
 async fn only_crlf_dot_crlf_ends_a_submitted_message() {
     let world = world().await;
     let smuggled = "Subject: One\r\n\r\nx\n.\nMAIL FROM:<a@example.com>\r.\rRCPT TO:<r2@example.org>\n.\r\nDATA";

@@ -25,6 +25,11 @@ pub struct World {
 }
 
 impl World {
+    /// The server goes on running without it.
+    pub async fn close_database(&self) {
+        self.server.as_ref().unwrap().app.store.close().await;
+    }
+
     /// With an account that has no limit on its rate.
     pub async fn new() -> Self {
         Self::with("", json!({})).await
