@@ -83,7 +83,7 @@ impl Location {
                         .synchronous(SqliteSynchronous::Full)
                         .pragma("fullfsync", "on")
                         .pragma("temp_store", "memory")
-                        .pragma("cache_size", "-3000");
+                        .pragma("cache_size", "-2000");
                     Backend::Sqlite(Source::One(Box::new(Mutex::new(options.connect().await?))))
                 }
                 Self::Postgres(options) => {

@@ -21,9 +21,9 @@ use crate::spreadsheet;
 use crate::text::shortened;
 
 const MAX_ROWS: i64 = 10_000_000;
-const CHUNK_ROWS: usize = 1500;
+const CHUNK_ROWS: usize = 1000;
 /// Wide rows make shorter chunks, so that memory and the time of a transaction stay the same.
-const CHUNK_BYTES: usize = 200_000;
+const CHUNK_BYTES: usize = 130_000;
 
 #[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
