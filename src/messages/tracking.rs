@@ -53,7 +53,8 @@ pub async fn subscription(app: &App, delivery: DeliveryId) -> Result<Option<Subs
     let Some((email, organisation)) = recipient(&app.store, delivery).await? else { return Ok(None) };
     let has_left = sql!(
         app.store,
-        "SELECT EXISTS (SELECT 1 FROM suppressions WHERE email_key = {key} AND organisation_id = {organisation} AND reason = 'unsubscribed')",
+        "SELECT EXISTS (SELECT 1 FROM suppressions
+                        WHERE email_key = {key} AND COALESCE(organisation_id, 0) = {organisation} AND reason = 'unsubscribed')",
         key = email.key(),
         organisation,
     );

@@ -28,10 +28,10 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
                 (SELECT COUNT(*) FROM deliveries WHERE lane_id = i.lane_id AND status = 'undeliverable' AND changed_at >= i.resumed_at),
                 (SELECT COUNT(*) FROM events e CROSS JOIN deliveries d
                  WHERE e.lane_id = i.lane_id AND e.kind = 'hard_bounce' AND d.id = e.delivery_id AND d.changed_at >= i.resumed_at),
-                (SELECT COUNT(DISTINCT x.email_key) FROM suppressions x
-                 WHERE x.reason = 'complaint' AND x.created_at >= i.resumed_at AND x.evidence_of = l.organisation_id
-                   AND 'sent' = (SELECT status FROM deliveries WHERE lane_id = i.lane_id AND subscriber_id =
-                                 (SELECT id FROM subscribers WHERE newsletter_id = i.newsletter_id AND email_key = x.email_key)))
+                (SELECT COUNT(DISTINCT
+                            (SELECT CASE WHEN status = 'sent' THEN id END FROM deliveries WHERE lane_id = i.lane_id AND subscriber_id =
+                                (SELECT id FROM subscribers WHERE newsletter_id = i.newsletter_id AND email_key = x.email_key)))
+                 FROM suppressions x WHERE x.reason = 'complaint' AND x.created_at >= i.resumed_at AND x.evidence_of = l.organisation_id)
          FROM issues i JOIN lanes l ON l.id = i.lane_id WHERE i.lane_id IS NOT NULL AND i.closed_at IS NULL AND l.open
            AND {HAS_QUEUED}",
         HAS_QUEUED,

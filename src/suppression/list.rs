@@ -164,7 +164,7 @@ pub async fn lift_many(by: &Editor, Lifting { ids }: Lifting) -> Result<Lifted> 
     let lifted = sql!(
         tx,
         "DELETE FROM suppressions
-         WHERE id IN {ids} AND (organisation_id = {organisation} OR organisation_id IS NULL AND {is_operator}) RETURNING email_key",
+         WHERE id IN {ids} AND COALESCE(organisation_id = {organisation}, {is_operator}) RETURNING email_key",
         ids = Rows::ids(ids),
         organisation = by.organisation,
         is_operator = by.is_operator(),
