@@ -97,7 +97,8 @@ impl Board {
         for lane in lanes {
             let Some(outlet) = self.outlets.get_mut(&lane.account_id).filter(|outlet| outlet.works()) else { continue };
             self.routes.insert(lane.id, lane.account_id);
-            outlet.lines.entry(lane.id).or_insert_with(|| Line::new(Arc::new(lane))).look_again();
+            let place = self.turns.place(&lane);
+            outlet.lines.entry(lane.id).or_insert_with(|| Line::new(Arc::new(lane), place)).look_again();
         }
     }
 
@@ -200,9 +201,10 @@ impl Board {
 
     fn take(&mut self, choice: Choice) -> Option<Delivery> {
         let outlet = self.outlets.get_mut(&choice.account)?;
-        let delivery = outlet.lines.get_mut(&choice.lane)?.held.pop_front()?;
+        let line = outlet.lines.get_mut(&choice.lane)?;
+        let delivery = line.held.pop_front()?;
         outlet.pace.start();
-        self.turns.serve(&delivery.lane);
+        self.turns.serve(&line.place);
         Some(delivery)
     }
 
@@ -212,7 +214,7 @@ impl Board {
         let starts: Vec<_> = self.outlets.values_mut().map(|outlet| outlet.pace.next_start(now)).collect();
         let (mut best, mut later) = (None::<Choice>, None::<Timestamp>);
         for (outlet, start) in self.outlets.values().zip(starts) {
-            let Some((rank, line)) = outlet.first_line(&self.turns).filter(|(_, line)| !line.held.is_empty()) else {
+            let Some((rank, line)) = outlet.first_line().filter(|(_, line)| !line.held.is_empty()) else {
                 continue;
             };
             let (account, pool) = (outlet.account.id, &outlet.pool);
@@ -305,9 +307,8 @@ impl Board {
     /// its last, or two accounts could take it from each other for ever and never send.
     fn idle_neighbour(&self, account: AccountId) -> Option<AccountId> {
         let this = self.outlets.get(&account)?;
-        let rank = this.first_line(&self.turns)?.0;
-        let yields =
-            |other: &Outlet| other.pool.idle() > 1 || other.first_line(&self.turns).is_none_or(|first| rank < first.0);
+        let rank = this.first_line()?.0;
+        let yields = |other: &Outlet| other.pool.idle() > 1 || other.first_line().is_none_or(|first| rank < first.0);
         let mut neighbours = self.on_same_host(&this.account).filter(|other| other.account.id != account);
         neighbours.find(|other| other.pool.idle() > 0 && yields(other)).map(|other| other.account.id)
     }

@@ -6,6 +6,8 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::lanes::{Lane, LaneKind};
 use crate::ids::{DeliveryId, LaneId, OrganisationId};
@@ -34,7 +36,21 @@ enum Taker {
 pub struct Turns {
     order: QueueOrder,
     turn: u64,
-    served: HashMap<Taker, u64>,
+    /// The turn that each had last.
+    served: HashMap<Taker, Arc<AtomicU64>>,
+}
+
+/// A lane's view of its takers' turns. Each choice ranks every lane, so that must take no look-up.
+pub struct Place {
+    priority: i64,
+    served: [Arc<AtomicU64>; 2],
+}
+
+impl Place {
+    pub fn rank(&self, next: Option<DeliveryId>) -> Rank {
+        let [organisation_served, lane_served] = self.served.each_ref().map(|turn| turn.load(Relaxed));
+        Rank { bulk: self.priority < 0, organisation_served, priority: Reverse(self.priority), lane_served, next }
+    }
 }
 
 fn takers(lane: &Lane) -> [Taker; 2] {
@@ -48,22 +64,24 @@ impl Turns {
         Self { order, turn: 0, served: HashMap::new() }
     }
 
-    pub fn rank(&self, lane: &Lane, next: Option<DeliveryId>) -> Rank {
-        let [organisation_served, lane_served] =
-            takers(lane).map(|taker| self.served.get(&taker).copied().unwrap_or(0));
-        Rank { bulk: lane.priority < 0, organisation_served, priority: Reverse(lane.priority), lane_served, next }
+    pub fn place(&mut self, lane: &Lane) -> Place {
+        Place {
+            priority: lane.priority,
+            served: takers(lane).map(|taker| self.served.entry(taker).or_default().clone()),
+        }
     }
 
-    pub fn serve(&mut self, lane: &Lane) {
+    pub fn serve(&mut self, place: &Place) {
         // With no turns on record, ranks differ by priority and age alone.
         if self.order == QueueOrder::Fair {
             self.turn += 1;
-            self.served.extend(takers(lane).map(|taker| (taker, self.turn)));
+            place.served.iter().for_each(|turn| turn.store(self.turn, Relaxed));
         }
     }
 
     /// Forgets all but these lanes.
     pub fn retain<'a>(&mut self, lanes: impl Iterator<Item = &'a Lane>) {
-        self.served = lanes.flat_map(takers).filter_map(|taker| Some((taker, *self.served.get(&taker)?))).collect();
+        self.served =
+            lanes.flat_map(takers).filter_map(|taker| Some((taker, self.served.get(&taker)?.clone()))).collect();
     }
 }

@@ -13,7 +13,7 @@ use super::delivery::Delivery;
 use super::health::Pause;
 use super::lanes::Lane;
 use super::ledger::Effect;
-use super::order::{Rank, Turns};
+use super::order::{Place, Rank};
 use super::pace::Pace;
 use super::policy::Outcome;
 use super::pool::Pool;
@@ -46,6 +46,7 @@ pub struct Outlet {
 /// The head of a lane.
 pub struct Line {
     pub lane: Arc<Lane>,
+    pub place: Place,
     pub held: VecDeque<Delivery>,
     /// The database may have more for this lane.
     pub more: bool,
@@ -57,9 +58,10 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(lane: Arc<Lane>) -> Self {
+    pub fn new(lane: Arc<Lane>, place: Place) -> Self {
         Self {
             lane,
+            place,
             held: VecDeque::new(),
             more: true,
             reached: DeliveryId(0),
@@ -118,9 +120,9 @@ impl Outlet {
 
     /// The line whose turn it is. It may be empty, if its next delivery is being fetched: nothing
     /// less urgent should take the slot meanwhile.
-    pub fn first_line(&self, turns: &Turns) -> Option<(Rank, &Line)> {
+    pub fn first_line(&self) -> Option<(Rank, &Line)> {
         let waiting = self.lines.values().filter(|line| self.works() && (line.more || !line.held.is_empty()));
-        let ranked = waiting.map(|line| (turns.rank(&line.lane, line.held.front().map(|next| next.row.id)), line));
+        let ranked = waiting.map(|line| (line.place.rank(line.held.front().map(|next| next.row.id)), line));
         ranked.min_by_key(|(rank, _)| *rank)
     }
 
