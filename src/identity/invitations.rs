@@ -35,6 +35,13 @@ pub async fn send(by: &Manager, id: MemberId) -> Result<String> {
     by.commit(tx, "member.invite", member.email).await.map(|()| link)
 }
 
+/// Removes a member, and withdraws an invitation that has yet to leave.
+pub async fn remove_member(by: &Manager, id: MemberId) -> Result<()> {
+    let tx = by.store.write().await?;
+    tickets::end(&tx, Some(Purpose::Invitation), Some(id.0), by.now()).await?;
+    members::remove(by, tx, id).await
+}
+
 pub struct Invitation {
     pub member: Membership,
     /// The person who has this address already, and who alone can accept.

@@ -20,7 +20,7 @@ use crate::messages::actions;
 use crate::queue::{Status, rows};
 use crate::store::{Db, Fragment, Rows, Tx, sql};
 use crate::suppression::soft;
-use crate::tenancy::{Editor, Viewer};
+use crate::tenancy::{Editor, Viewer, audit};
 
 #[derive(Serialize, ToSchema)]
 pub struct ReaderData {
@@ -69,6 +69,7 @@ pub async fn erase(by: &Editor, id: SubscriberId) -> Result<()> {
     // These have to be searched, which takes too long for a transaction. They come first, so that a failure can be repeated.
     super::import::forget(by, &email).await?;
     unmatched::forget(by, &email).await?;
+    audit::forget(by, &email).await?;
 
     let (key, organisation) = (email.key(), by.organisation);
     let tx = by.store.write().await?;

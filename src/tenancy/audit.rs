@@ -3,10 +3,11 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Tenant, Viewer};
+use super::{Editor, Tenant, Viewer};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{KeyId, MemberId, OrganisationId};
+use crate::mail::Address;
 use crate::page::{Page, Paging};
 use crate::store::{Tx, sql};
 
@@ -58,4 +59,22 @@ pub async fn list(by: &Viewer, paging: &Paging) -> Result<Page<AuditEntry>> {
         limit = paging.fetch()?,
     );
     Ok(paging.page(rows.all().await?, |entry: &AuditEntry| entry.id))
+}
+
+/// Takes an erased person's address out of the lines about lifted suppressions, the only ones that name readers.
+pub async fn forget(by: &Editor, email: &Address) -> Result<()> {
+    let likely = sql!(
+        by.store,
+        "SELECT id, subject FROM audit
+         WHERE organisation_id = {organisation} AND action = 'suppression.lift' AND subject LIKE {pattern}",
+        organisation = by.organisation,
+        pattern = email.loose_pattern(),
+    );
+    let (key, likely) = (email.key(), likely.all::<(i64, String)>().await?);
+    let tx = by.store.write().await?;
+    for (id, subject) in likely {
+        let names: Vec<_> = subject.split(", ").map(|name| if name == key { "(erased)" } else { name }).collect();
+        sql!(tx, "UPDATE audit SET subject = {subject} WHERE id = {id}", subject = names.join(", "), id).run().await?;
+    }
+    tx.commit().await
 }

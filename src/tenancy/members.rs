@@ -185,8 +185,8 @@ pub async fn edit(by: &Manager, id: MemberId, MemberEdit { role }: MemberEdit) -
     Ok(Member { role, ..member })
 }
 
-pub async fn remove(by: &Manager, id: MemberId) -> Result<()> {
-    let tx = by.store.write().await?;
+/// Commits `tx`, in which the caller has ended what else was the member's.
+pub async fn remove(by: &Manager, tx: Tx, id: MemberId) -> Result<()> {
     let member = changing(by, &tx, id, false).await?;
     sql!(tx, "DELETE FROM members WHERE id = {id}", id).run().await?;
     by.commit(tx, "member.remove", member.email).await

@@ -132,7 +132,7 @@ async fn an_erased_reader_leaves_only_a_hash_and_the_report_still_adds_up() {
 }
 
 #[tokio::test]
-async fn erasure_reaches_rejected_rows_samples_and_unmatched_bounces() {
+async fn erasure_reaches_rejected_rows_samples_unmatched_bounces_and_the_audit_trail() {
     let world = World::new().await;
     let file = "email,status\nana@example.org,\nAna@Example.org,vip\njoana@example.org,vip\n";
     let import = format!("/imports/{}", world.import(&world.newsletter(0).await, file).await["id"]);
@@ -143,6 +143,10 @@ async fn erasure_reaches_rejected_rows_samples_and_unmatched_bounces() {
             .await;
     }
     assert_eq!(world.all("/unmatched").await.len(), 2);
+    for email in ["ana@example.org", "joana@example.org"] {
+        let entry = world.post("/suppressions", json!({"email": email})).await;
+        world.try_delete(&format!("/suppressions/{}", entry["id"])).await.ok();
+    }
 
     world.try_delete("/subscribers/1").await.ok();
     let rejected = world.all(&format!("{import}/rejections")).await;
@@ -150,6 +154,8 @@ async fn erasure_reaches_rejected_rows_samples_and_unmatched_bounces() {
     assert_lacks(&world.get(&import).await.to_string(), "example.org");
     let unmatched = world.all("/unmatched").await;
     assert_eq!((unmatched.len(), text(&unmatched[0]["recipient"])), (1, "joana@example.org"));
+    let lifts = world.all("/audit").await.into_iter().filter(|line| line["action"] == "suppression.lift");
+    assert_eq!(Vec::from_iter(lifts.map(|mut line| line["subject"].take())), ["joana@example.org", "(erased)"]);
 }
 
 #[tokio::test]

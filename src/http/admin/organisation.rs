@@ -49,7 +49,7 @@ async fn change_role(By(by): By<Manager>, Path(id): Path<MemberId>, form: Form) 
 }
 
 async fn remove_member(By(by): By<Manager>, Path(id): Path<MemberId>) -> Result<Done> {
-    members::remove(&by, id).await.map(|()| Done::say("The member is removed."))
+    invitations::remove_member(&by, id).await.map(|()| Done::say("The member is removed."))
 }
 
 async fn list_keys(page: Page, By(by): By<Manager>) -> Shown {

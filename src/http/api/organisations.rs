@@ -6,6 +6,7 @@ use utoipa_axum::routes;
 use super::{Made, Reply, Routes, created, no_content, reply};
 use crate::error::Result;
 use crate::http::extract::{By, Json, Path, Query};
+use crate::identity::invitations;
 use crate::ids::{KeyId, MemberId, OrganisationId};
 use crate::page::{Page, Paging};
 use crate::tenancy::audit::{self, AuditEntry};
@@ -112,7 +113,7 @@ async fn edit_member(By(by): By<Manager>, Path(id): Path<MemberId>, Json(edit): 
 /// Remove a member
 #[utoipa::path(delete, path = "/members/{id}", responses((status = 204)))]
 async fn remove_member(By(by): By<Manager>, Path(id): Path<MemberId>) -> Result<StatusCode> {
-    no_content(members::remove(&by, id).await)
+    no_content(invitations::remove_member(&by, id).await)
 }
 
 /// Read who did what, newest first

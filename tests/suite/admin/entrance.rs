@@ -227,7 +227,7 @@ async fn mailed_links_are_capped() {
 }
 
 #[tokio::test]
-async fn a_waiting_invitation_is_withdrawn_when_it_is_replaced_or_accepted() {
+async fn a_waiting_invitation_is_withdrawn_when_it_is_replaced_or_accepted_or_its_member_is_removed() {
     let world = World::with("paused = true", json!({})).await;
     let browser = Browser::operator(&world).await;
     browser.submit("/members", "/members", &[("email", "new@example.com"), ("role", "viewer")]).await;
@@ -237,4 +237,9 @@ async fn a_waiting_invitation_is_withdrawn_when_it_is_replaced_or_accepted() {
     assert_eq!(statuses().await, json!(["in-queue", "cancelled"]));
     Browser::join(&world, &link).await;
     assert_eq!(statuses().await, json!(["cancelled", "cancelled"]));
+
+    browser.submit("/members", "/members", &[("email", "wrong@example.com"), ("role", "viewer")]).await;
+    assert_eq!(statuses().await[0], "in-queue");
+    world.try_delete("/members/3").await.ok();
+    assert_eq!(statuses().await[0], "cancelled");
 }
