@@ -40,6 +40,20 @@ async fn a_body_may_come_in_chunks_and_is_refused_as_soon_as_it_passes_its_limit
 }
 
 #[tokio::test]
+async fn a_client_that_writes_all_before_it_reads_hears_why_it_was_refused() {
+    let world = World::new().await;
+    for (key, megabytes, reason) in [("wrong", 30, "a valid API key"), (&world.key, 70, "may have 40 MB")] {
+        let mut socket = tokio::net::TcpStream::connect(world.settings.listen).await.unwrap();
+        let head = format!("POST /api/v1/messages HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\n");
+        socket.write_all(format!("{head}Content-Length: {}\r\n\r\n", megabytes << 20).as_bytes()).await.unwrap();
+        socket.write_all(&vec![b' '; megabytes << 20]).await.unwrap();
+        let mut answer = String::new();
+        socket.read_to_string(&mut answer).await.unwrap();
+        assert_has(&answer, reason);
+    }
+}
+
+#[tokio::test]
 async fn a_template_may_have_2_mb() {
     let world = World::new().await;
     let template = json!({"name": "long", "subject": "S", "html": "x".repeat((2 << 20) + 1)});
