@@ -2,17 +2,45 @@
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Once;
 
 use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
+use axum::http::{Version, header};
 
 use crate::app::App;
-use crate::transport::is_public_address;
+use crate::settings::Settings;
+use crate::transport::{has_public_url, is_public_address};
 
-/// Anyone can write X-Forwarded-For, so it is read from its end, and only as far as proxies wrote it.
-pub struct ClientAddress(pub IpAddr);
+pub struct Client {
+    /// Anyone can write X-Forwarded-For, so it is read from its end, and only as far as proxies wrote it.
+    pub address: IpAddr,
+    /// The address seems to be that of a proxy which does not say for whom it asks.
+    is_hidden: bool,
+}
 
-impl FromRequestParts<App> for ClientAddress {
+impl Client {
+    /// Whether the request is known to come from this machine or its own network.
+    pub fn is_private(&self) -> bool {
+        !self.is_hidden && !is_public_address(self.address)
+    }
+
+    /// What its tries are counted under.
+    pub fn name(&self) -> String {
+        static WARNED: Once = Once::new();
+        if self.is_hidden {
+            WARNED.call_once(|| {
+                tracing::warn!(
+                    "a proxy seems to set no X-Forwarded-For, so all its visitors share one client's limits on \
+                     signing up and signing in"
+                )
+            });
+        }
+        self.address.to_string()
+    }
+}
+
+impl FromRequestParts<App> for Client {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Infallible> {
@@ -32,6 +60,16 @@ impl FromRequestParts<App> for ClientAddress {
             }
             client = IpAddr::to_canonical(&hop);
         }
-        Ok(Self(client))
+        Ok(Self { address: client, is_hidden: !is_public_address(client) && is_silent_proxy(&app.settings, parts) })
     }
+}
+
+/// It names no client, yet asks for the public host, or speaks HTTP/1.0 as a bare `proxy_pass` may.
+fn is_silent_proxy(settings: &Settings, Parts { version, headers, .. }: &Parts) -> bool {
+    let asked = headers.get(header::HOST).and_then(|host| host.to_str().ok()?.split(':').next());
+    let public = settings.public_url.as_ref().filter(|_| has_public_url(settings)).and_then(|url| url.host_str());
+    let is_proxied = public.is_some_and(|public| {
+        *version == Version::HTTP_10 || asked.is_some_and(|asked| asked.eq_ignore_ascii_case(public))
+    });
+    is_proxied && !headers.contains_key("x-forwarded-for")
 }

@@ -15,7 +15,7 @@ use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 
 use super::answers::guarded;
-use super::client::ClientAddress;
+use super::client::Client;
 use super::problem::Problem;
 use crate::app::App;
 use crate::error::Error;
@@ -44,7 +44,7 @@ impl FromRequestParts<App> for Visitor {
     type Rejection = std::convert::Infallible;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Self::Rejection> {
-        let ClientAddress(address) = ClientAddress::from_request_parts(parts, app).await?;
+        let client = Client::from_request_parts(parts, app).await?;
         let last = |name| {
             parts.headers.get_all(name).iter().next_back().and_then(|value| value.to_str().ok()).unwrap_or_default()
         };
@@ -52,7 +52,7 @@ impl FromRequestParts<App> for Visitor {
             .split(',')
             .filter_map(|range| Locale::try_from(range.split(';').next()?.to_string()).ok());
         Ok(Self {
-            address: address.to_string(),
+            address: client.name(),
             locale: { languages }.find(Locale::is_spoken),
             agent: last("user-agent").into(),
         })

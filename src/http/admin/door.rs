@@ -21,7 +21,7 @@ use super::page::{Page, Refusal, show};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::http::answers::guarded;
-use crate::http::client::ClientAddress;
+use crate::http::client::Client;
 use crate::http::extract::{Allowance, whole_body};
 use crate::http::problem::Problem;
 use crate::identity::sessions::{self, Session};
@@ -59,10 +59,10 @@ pub async fn serve(
     State(app): State<App>,
     Extension(pages): Extension<Router>,
     Extension(allowance): Extension<Allowance>,
-    ClientAddress(client): ClientAddress,
+    client: Client,
     request: Request,
 ) -> Response {
-    let page = Page::new(app, request.uri().clone(), client.to_string());
+    let page = Page::new(app, request.uri().clone(), client.name());
     let door = Door { pages, headers: request.headers().clone(), allowance };
     let response = door.answer(page.clone(), request).await.unwrap_or_else(|error| sorry(page, error.into()));
     guarded(response, POLICY, "same-origin")
