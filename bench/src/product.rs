@@ -154,6 +154,14 @@ impl Node {
         Ok(self.child.wait().await.map(drop)?)
     }
 
+    /// Adds to a call that had no answer whether the server has ended, and how.
+    pub async fn explain(&mut self, error: reqwest::Error) -> anyhow::Error {
+        anyhow::Error::new(error).context(match tokio::time::timeout(Duration::from_secs(1), self.child.wait()).await {
+            Ok(Ok(status)) => format!("the server has ended with {status}"),
+            _ => "the server runs, but gave no answer".into(),
+        })
+    }
+
     fn proc_file(&self, name: &str) -> anyhow::Result<String> {
         Ok(std::fs::read_to_string(format!("/proc/{}/{name}", self.id()?))?)
     }

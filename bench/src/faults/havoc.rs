@@ -129,10 +129,13 @@ impl Havoc<'_> {
     }
 
     /// Checks that a caller soon gets a clear refusal. A full disk has some room left in its files.
-    async fn is_refused(&self, node: usize, tries: usize) -> anyhow::Result<()> {
+    async fn is_refused(&mut self, node: usize, tries: usize) -> anyhow::Result<()> {
         let message = json!({"from": "a@example.com", "to": "b@example.org", "subject": "S", "text_body": "T".repeat(1_500_000), "ready": false});
         for _ in 0..tries {
-            let answer = self.nodes[node].api.request(Method::POST, "/messages").json(&message).send().await?;
+            let answer = match self.nodes[node].api.request(Method::POST, "/messages").json(&message).send().await {
+                Ok(answer) => answer,
+                Err(error) => return Err(self.nodes[node].explain(error).await),
+            };
             match (answer.status().as_u16(), answer.text().await?) {
                 (202, _) => {}
                 (503, problem) if problem.contains("database cannot be used") => return Ok(()),
