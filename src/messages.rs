@@ -13,6 +13,7 @@ pub mod intake;
 pub mod log;
 pub mod notices;
 mod prepare;
+pub mod ready;
 pub mod retention;
 pub mod rules;
 pub mod tracking;

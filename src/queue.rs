@@ -53,7 +53,7 @@ pub use lanes::{HAS_QUEUED, Lane, LaneKind};
 pub use mark::{HEADER as MARK_HEADER, Mark};
 pub use pools::{PoolState, pools};
 pub use route::LaneSpec;
-pub use status::{IS_FAILURE, IS_PENDING, Status};
+pub use status::{IS_FAILURE, IS_PENDING, QUEUED, SENT, Status};
 
 use crate::app::App;
 use crate::error::Result;
@@ -70,8 +70,8 @@ pub trait Composer: Send + Sync {
     /// the queue, `Forbidden` is a fault of its sender, and any other error is its `preparing-error`.
     async fn compose(&self, lane: &Lane, delivery: &Picked) -> Result<Outgoing>;
 
-    /// A chance to read together what these deliveries will soon need.
-    async fn look_ahead(&self, deliveries: &[&Picked]);
+    /// A chance to read together what these deliveries will soon need, and to leave it with them.
+    async fn look_ahead(&self, deliveries: Vec<&mut Picked>);
 }
 
 /// The running queue of this node. Clones are handles to the same one.

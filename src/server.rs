@@ -131,11 +131,8 @@ impl Composer for Contents {
         }
     }
 
-    async fn look_ahead(&self, deliveries: &[&Picked]) {
-        let ids: Vec<_> = deliveries.iter().filter_map(|delivery| delivery.message_id).collect();
-        if !ids.is_empty() {
-            // A failure shows again when each is composed, where it is dealt with.
-            let _ = messages::copies::look_ahead(&self.app, &ids).await;
-        }
+    async fn look_ahead(&self, deliveries: Vec<&mut Picked>) {
+        // A failure shows again when each is composed, where it is dealt with.
+        let _ = messages::ready::look_ahead(&self.app, deliveries).await;
     }
 }

@@ -13,10 +13,13 @@ mod copy;
 mod migrations;
 mod signals;
 mod sql;
+mod thread;
 mod writer;
 
 use std::ops::Deref;
 use std::sync::Arc;
+
+use tokio::task::JoinHandle;
 
 pub use connect::DATABASE_FILE;
 pub use signals::{Signal, Signals};
@@ -29,12 +32,14 @@ use crate::error::Result;
 use crate::settings::Settings;
 use anyhow::Context;
 use connect::Location;
+use thread::WriterThread;
 use writer::Writer;
 
 pub struct Store {
     location: Location,
     readers: Db,
     writer: Writer,
+    thread: WriterThread,
     pub signals: Arc<Signals>,
 }
 
@@ -42,10 +47,12 @@ impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(settings: &Settings) -> anyhow::Result<Self> {
         let location = Location::from_settings(settings)?;
-        let connection = location.migrated().await?;
+        let thread = WriterThread::start(matches!(location, Location::Sqlite(_)))?;
+        let opening = location.clone();
+        let connection = thread.spawn(async move { opening.migrated().await }).await??;
         let signals = Arc::new(Signals::default());
-        let writer = Writer::start(location.clone(), connection, signals.clone());
-        Ok(Self { readers: location.readers(), location, writer, signals })
+        let writer = Writer::start(&thread, location.clone(), connection, signals.clone());
+        Ok(Self { readers: location.readers(), location, writer, thread, signals })
     }
 
     pub fn check_exists(settings: &Settings) -> anyhow::Result<()> {
@@ -82,6 +89,12 @@ impl Store {
     /// Waits for a turn to write. Nothing is kept unless [`Tx::commit`] is called.
     pub async fn write(&self) -> Result<Tx> {
         self.writer.begin().await
+    }
+
+    /// Runs one of the busiest writers where its turns are shortest. It should do little but write, and
+    /// read only through its [`Tx`].
+    pub fn spawn_writer<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.thread.spawn(work)
     }
 
     /// Whether it can be read, and written too if the last write failed.

@@ -4,6 +4,8 @@
 //! [`Together`] write waits in a line instead, and whoever is in that line when the turn comes is
 //! stored with one set of statements. As with the commit, there is no timer.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -38,16 +40,17 @@ pub async fn write<W: Together>(app: &App, write: W) -> Result<W::Output> {
         waiting.len() == 1
     };
     if is_first {
-        let app = app.clone();
-        tokio::spawn(async move {
-            let tx = app.store.write().await;
-            let waiting = std::mem::take(&mut *line.0.lock());
-            for alone in store(&app, tx, waiting).await {
-                store(&app, app.store.write().await, vec![alone]).await;
-            }
-        });
+        app.store.spawn_writer(serve(app.clone(), line));
     }
     written.await.map_err(Error::internal)?
+}
+
+async fn serve<W: Together>(app: App, line: Arc<Line<W>>) {
+    let tx = app.store.write().await;
+    let waiting = std::mem::take(&mut *line.0.lock());
+    for alone in store(&app, tx, waiting).await {
+        store(&app, app.store.write().await, vec![alone]).await;
+    }
 }
 
 /// Answers those who wait. If their statements fail, it returns them to be tried one by one, so that

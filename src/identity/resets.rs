@@ -9,8 +9,9 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::ids::PersonId;
 use crate::mail::Address;
-use crate::store::{Tx, sql};
+use crate::store::{Fragment, Tx, sql};
 use crate::tenancy::Operator;
+use crate::tenancy::accounts::usable_by;
 
 /// Mails a link, if this is anyone's address. The caller is not told whether it is.
 pub async fn request(app: &App, email: Address, client: &str) -> Result<()> {
@@ -18,9 +19,10 @@ pub async fn request(app: &App, email: Address, client: &str) -> Result<()> {
     // Whoever enters an account's URL can read all mail through it, so it has to be an operator's.
     let route = sql!(
         app.store,
-        "SELECT o.id, a.id FROM organisations o JOIN accounts a ON a.organisation_id = o.id OR a.shared
+        "SELECT o.id, a.id FROM organisations o JOIN accounts a ON {usable}
          WHERE o.is_operator AND a.trusted
          ORDER BY a.pause IS NOT NULL, a.id <> COALESCE(o.default_account_id, 0), a.id LIMIT 1",
+        usable = usable_by(Fragment("o.id")),
     );
     let Some((organisation, account)) = route.optional().await? else {
         tracing::warn!("a password reset cannot be mailed, since the operator has no sending account");

@@ -14,7 +14,7 @@ use crate::newsletters::report::{self, Report};
 use crate::newsletters::segments::{self, Filter};
 use crate::page::{Page, Paging};
 use crate::queue::report::Counts;
-use crate::queue::{self, LaneKind, LaneSpec};
+use crate::queue::{self, LaneKind, LaneSpec, SENT};
 use crate::store::sql;
 use crate::tenancy::Viewer;
 use crate::transport::gist;
@@ -69,9 +69,10 @@ pub async fn progress(by: &Viewer, issue: &Issue) -> Result<Counted<Progress>> {
         let lately = sql!(
             by.store,
             "SELECT COUNT(*), MIN(changed_at) FROM (SELECT changed_at FROM deliveries
-                WHERE lane_id = {lane} AND status BETWEEN 'sent' AND 'sent' ORDER BY status DESC, id DESC LIMIT {SAMPLE}) AS latest
+                WHERE lane_id = {lane} AND status {SENT} ORDER BY status DESC, id DESC LIMIT {SAMPLE}) AS latest
              WHERE changed_at >= {since}",
             lane,
+            SENT,
             SAMPLE,
             since,
         );

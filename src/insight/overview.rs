@@ -10,7 +10,7 @@ use crate::ids::{AccountId, DomainId, IssueId, NewsletterId, OrganisationId, Web
 use crate::mail::with_defaults;
 use crate::newsletters::issues::{self, Issue, IssueStatus};
 use crate::page::Paging;
-use crate::queue::Status;
+use crate::queue::{QUEUED, Status};
 use crate::stats::{self, Trend};
 use crate::store::{Db, When, sql};
 use crate::tenancy::accounts::{self, AccountView};
@@ -204,7 +204,7 @@ pub(super) async fn depths(db: &Db, only: Option<OrganisationId>) -> Result<Vec<
                    (SELECT COUNT(*) FROM deliveries WHERE lane_id = l.id AND status = 'not-ready-to-queue') AS held,
                    COALESCE((SELECT resumed_at FROM issues WHERE lane_id = l.id),
                             (SELECT created_at FROM messages WHERE id = (SELECT message_id FROM deliveries
-                                 WHERE lane_id = l.id AND status BETWEEN 'in-queue' AND 'in-queue' ORDER BY status, id LIMIT 1))) AS since
+                                 WHERE lane_id = l.id AND status {QUEUED} ORDER BY status, id LIMIT 1))) AS since
             FROM lanes l WHERE {only})
          SELECT organisation_id AS organisation,
                 CAST(SUM(CASE WHEN open THEN queued ELSE 0 END) AS BIGINT) AS queued,
@@ -212,6 +212,7 @@ pub(super) async fn depths(db: &Db, only: Option<OrganisationId>) -> Result<Vec<
                 CAST(SUM(CASE WHEN open THEN held ELSE held + queued + later END) AS BIGINT) AS held,
                 MIN(CASE WHEN open AND queued > 0 THEN since END) AS oldest
          FROM lane GROUP BY 1",
+ QUEUED,
         only = When("l.organisation_id = ?", only),
     )
     .all()

@@ -80,7 +80,8 @@ impl Body {
 /// Encodes `text` at the start of a line, and leaves `out` at the start of another.
 fn encode_run(text: &str, out: &mut Vec<u8>) {
     let start = out.len();
-    if text.contains('\r') {
+    // The encoder would escape a carriage return that stands alone.
+    if memchr::memchr_iter(b'\r', text.as_bytes()).any(|at| text.as_bytes().get(at + 1) != Some(&b'\n')) {
         qp::BODY.encode_append(text.replace("\r\n", "\n").replace('\r', "\n"), out);
     } else {
         qp::BODY.encode_append(text, out);

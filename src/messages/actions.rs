@@ -75,7 +75,7 @@ async fn rewrite(by: &Sender, before: &Message, changes: &MessageFields) -> Resu
         "UPDATE messages SET tag = {tag}, tracked = {tracked}, record = {record}, revision = revision + 1 WHERE id = {id}",
         tag = &prepared.tag,
         tracked = prepared.targets.is_some(),
-        record = serde_json::to_string(&prepared.record).map_err(Error::internal)?,
+        record = serde_json::to_string(&*prepared.record).map_err(Error::internal)?,
         id,
     )
     .run()
@@ -100,7 +100,9 @@ async fn reschedule(by: &Sender, external_id: &str, changes: &MessageFields) -> 
         return Err(message.conflict("so it is too late to reschedule it"));
     }
     let record = serde_json::to_string(&record).map_err(Error::internal)?;
-    sql!(tx, "UPDATE messages SET record = {record} WHERE id = {id}", record, id = message.id).run().await?;
+    sql!(tx, "UPDATE messages SET record = {record}, revision = revision + 1 WHERE id = {id}", record, id = message.id)
+        .run()
+        .await?;
     by.commit(tx, "message.reschedule", external_id).await
 }
 

@@ -83,11 +83,11 @@ impl Content {
     }
 
     pub async fn read(db: &Db, inline: Option<String>, blob: Option<BlobId>) -> Result<Self> {
-        let json = match blob {
-            Some(blob) => blobs::read_all(db, blob).await?,
-            None => inline.unwrap_or_default().into_bytes(),
+        let content = match blob {
+            Some(blob) => serde_json::from_slice(&blobs::read_all(db, blob).await?),
+            None => serde_json::from_str(&inline.unwrap_or_default()),
         };
-        serde_json::from_slice(&json).map_err(Error::internal)
+        content.map_err(Error::internal)
     }
 
     pub fn html(&self) -> Option<&str> {

@@ -7,18 +7,17 @@ use std::sync::LazyLock;
 use mail_builder::headers::date::Date;
 use regex::{NoExpand, Regex};
 
-use super::content::{Content, Record, Source};
+use super::content::Source;
 use super::notices::{SECRET, secret_of};
+use super::ready::{self, Ready};
 use crate::app::App;
 use crate::clock::Timestamp;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::feedback::codes::{Codes, Copy, Purpose};
-use crate::ids::{BlobId, MessageId};
+use crate::ids::MessageId;
 use crate::mail::submitted::{self, OURS, is_control_header};
 use crate::mail::{Body, Letter, NoValues};
 use crate::queue::{Lane, Picked};
-use crate::recent::Recent;
-use crate::store::{Rows, When, sql};
 use crate::templates::Kind;
 use crate::tenancy::domains;
 use crate::transport::Outgoing;
@@ -26,15 +25,8 @@ use crate::transport::Outgoing;
 static UNSUBSCRIBE_TAG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{\s*unsubscribe_url\s*\}\}").expect("the pattern is a constant"));
 
-struct Stored {
-    external_id: String,
-    date: Timestamp,
-    record: Record,
-    content: Content,
-}
-
 pub async fn compose(app: &App, lane: &Lane, delivery: &Picked, id: MessageId) -> Result<Outgoing> {
-    let stored = load(app, id).await?;
+    let stored = ready::get(app, delivery, id).await?;
     let senders = stored.content.senders();
     // Checked at the door too, but the route may have changed since.
     let from_operator =
@@ -50,53 +42,12 @@ pub async fn compose(app: &App, lane: &Lane, delivery: &Picked, id: MessageId) -
     Ok(Outgoing { author: stored.record.from.address.clone(), ..Outgoing::new(from, delivery.email.clone(), bytes) })
 }
 
-#[derive(sqlx::FromRow)]
-struct Row {
-    id: MessageId,
-    external_id: String,
-    created_at: Timestamp,
-    record: String,
-    content: Option<String>,
-    blob_id: Option<BlobId>,
+/// Mail clients sort by the date, so a scheduled message must not look days old.
+fn date(stored: &Ready) -> Timestamp {
+    stored.created_at.max(stored.record.send_earliest_at.unwrap_or_default())
 }
 
-/// Small messages that are about to leave.
-type Ahead = Recent<MessageId, Row>;
-const SMALL: i64 = 16 * 1024;
-
-/// Reads the small ones among these with one query, where each would otherwise take its own.
-pub async fn look_ahead(app: &App, ids: &[MessageId]) -> Result<()> {
-    let ahead = app.part::<Ahead>();
-    read(app, ids, Some(SMALL)).await?.into_iter().for_each(|row| ahead.put(row.id, row));
-    Ok(())
-}
-
-async fn load(app: &App, id: MessageId) -> Result<Stored> {
-    let row = match app.part::<Ahead>().take(&id) {
-        Some(row) => row,
-        None => read(app, &[id], None).await?.pop().ok_or(Error::NotFound("body for this message"))?,
-    };
-    let record: Record = serde_json::from_str(&row.record).map_err(Error::internal)?;
-    // Mail clients sort by the date, so a scheduled message must not look days old.
-    let date = row.created_at.max(record.send_earliest_at.unwrap_or_default());
-    let content = Content::read(&app.store, row.content, row.blob_id).await?;
-    Ok(Stored { external_id: row.external_id, date, record, content })
-}
-
-async fn read(app: &App, ids: &[MessageId], most_bytes: Option<i64>) -> Result<Vec<Row>> {
-    sql!(
-        app.store,
-        "SELECT m.id, m.external_id, m.created_at, m.record, b.content, b.blob_id
-         FROM {ids} AS r CROSS JOIN messages m CROSS JOIN message_bodies b
-         WHERE m.id = r.id AND b.message_id = m.id AND {is_small}",
-        ids = Rows::ids(ids),
-        is_small = When("octet_length(b.content) <= ?", most_bytes),
-    )
-    .all()
-    .await
-}
-
-fn relayed(stored: &Stored, message: &[u8], lane: &Lane) -> Vec<u8> {
+fn relayed(stored: &Ready, message: &[u8], lane: &Lane) -> Vec<u8> {
     let unwanted = |name: &str| {
         matches!(name, "bcc" | "resent-bcc" | "return-path")
             || name.starts_with(OURS)
@@ -105,13 +56,14 @@ fn relayed(stored: &Stored, message: &[u8], lane: &Lane) -> Vec<u8> {
     let from = &stored.record.from.address;
     let defaults = [
         ("From", from.to_string()),
-        ("Date", Date::new(stored.date.seconds()).to_rfc822()),
+        ("Date", Date::new(date(stored).seconds()).to_rfc822()),
         ("Message-ID", format!("<{}@{}>", stored.external_id, from.domain())),
     ];
     submitted::rewritten(message, unwanted, &defaults)
 }
 
-fn written(app: &App, Stored { external_id, date, record, content }: &Stored, lane: &Lane, copy: Copy) -> Vec<u8> {
+fn written(app: &App, stored: &Ready, lane: &Lane, copy: Copy) -> Vec<u8> {
+    let Ready { external_id, record, content, .. } = stored;
     let codes = || Codes::new(&app.secrets, copy);
     let unsubscribe_url =
         (record.kind == Kind::Marketing).then(|| codes().unsubscribe_url(&app.settings.public_base()));
@@ -137,7 +89,7 @@ fn written(app: &App, Stored { external_id, date, record, content }: &Stored, la
         text: text.as_ref(),
         html: html.as_ref(),
         attachments: content.fields.attachments.as_deref().unwrap_or_default(),
-        ..Letter::new(&record.from, &record.to, &record.subject, *date, external_id)
+        ..Letter::new(&record.from, &record.to, &record.subject, date(stored), external_id)
     };
     letter.compose(&NoValues)
 }

@@ -103,11 +103,8 @@ impl MessageFields {
         texts.chain(files).chain(metadata).chain(data).sum()
     }
 
-    /// Checks what the types of the single fields cannot.
+    /// Checks what the types of the single fields cannot, but for the size.
     pub(super) fn check(&self) -> Result<()> {
-        if self.size() > MAX_BYTES {
-            return Err(too_large());
-        }
         let count = |list: &Option<Mailboxes>| list.as_ref().map_or(0, |list| list.0.len());
         match count(&self.to) + count(&self.cc) + count(&self.bcc) {
             0 => return Err(Error::invalid("to", "is missing")),

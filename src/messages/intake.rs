@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use super::content::{Source, Submitted};
 use super::fields::{Guarantee, MAX_BYTES, MessageFields, too_large};
 use super::prepare::{Origin, Prepared, prepare};
+use super::ready;
 use crate::app::App;
 use crate::blobs;
 use crate::clock::Timestamp;
@@ -109,11 +110,12 @@ impl<'a> Call<'a> {
     }
 
     pub async fn add(&mut self, fields: MessageFields, submitted: Option<Submitted>) -> Result<()> {
-        self.size += fields.size();
+        let message = prepare(&self.origin, fields, submitted).await?;
+        self.size += message.size;
         if self.size > MAX_BYTES {
             return Err(too_large());
         }
-        self.messages.push(prepare(&self.origin, fields, submitted).await?);
+        self.messages.push(message);
         Ok(())
     }
 
@@ -187,6 +189,7 @@ impl Together for Write {
             });
         }
         insert(tx, &messages, now).await?;
+        ready::keep(app, &messages, now);
         Ok(answers)
     }
 }
@@ -195,15 +198,18 @@ pub(super) async fn insert(tx: &Tx, messages: &[&Prepared], now: Timestamp) -> R
     if messages.is_empty() {
         return Ok(());
     }
-    let rows = messages.iter().map(|m| {
-        (&m.external_id, m.lane.organisation, &m.tag, m.targets.is_some(), serde_json::to_string(&m.record).ok())
-    });
+    let (mut records, mut rows) = (LongTexts::default(), Vec::new());
+    for m in messages {
+        let (place, length) = records.add(&serde_json::to_string(&*m.record).map_err(Error::internal)?);
+        rows.push((&m.external_id, m.organisation, &m.tag, m.targets.is_some(), place, length));
+    }
     let made = sql!(
         tx,
-        "INSERT INTO messages (external_id, organisation_id, tag, tracked, record, created_at) SELECT r.*, {now} FROM {rows} AS r
-         RETURNING external_id, id",
+        "INSERT INTO messages (external_id, organisation_id, tag, tracked, record, created_at)
+         SELECT r.external_id, r.organisation_id, r.tag, r.tracked, {records}, {now} FROM {rows} AS r RETURNING external_id, id",
+        records,
         now,
-        rows = Rows::new("external_id TEXT, organisation_id BIGINT, tag TEXT, tracked BOOLEAN, record TEXT", rows),
+        rows = Rows::new("external_id TEXT, organisation_id BIGINT, tag TEXT, tracked BOOLEAN, place INTEGER, length INTEGER", rows),
     );
     let ids: HashMap<String, MessageId> = made.all().await?.into_iter().collect();
     let numbered = messages.iter().map(|message| Some((*ids.get(&message.external_id)?, *message)));
@@ -223,18 +229,14 @@ pub(super) async fn fill(tx: &Tx, messages: &[(MessageId, &Prepared)], now: Time
         .run()
         .await?;
 
-    let (mut lanes, mut recipients, mut links) = (HashMap::new(), Vec::new(), Vec::new());
+    let (mut recipients, mut links) = (Vec::new(), Vec::new());
     for &(id, message) in messages {
         if let Some(blob) = message.blob {
             blobs::keep(tx, blob).await?;
         }
-        let lane = match message.known_lane.or_else(|| lanes.get(&message.lane).copied()) {
-            Some(lane) => lane,
-            None => *lanes.entry(message.lane).or_insert(message.lane.lane(tx).await?),
-        };
         let (repeatable, start) = (message.record.guarantee == Guarantee::AtLeastOnce, message.start(now));
         let recipient = |address| Recipient {
-            lane,
+            lane: message.lane,
             message: id,
             subscriber: message.subscriber,
             address,

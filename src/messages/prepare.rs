@@ -1,9 +1,11 @@
 //! Checks a message and renders it, so that storing it is quick and cannot be refused.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::content::{Content, Record, Source, Submitted};
-use super::fields::{Guarantee, MAX_BYTES, Mailboxes, MessageFields};
+use super::fields::{Guarantee, MAX_BYTES, Mailboxes, MessageFields, too_large};
+use super::ready::SMALL;
 use crate::app::App;
 use crate::blobs;
 use crate::clock::Timestamp;
@@ -22,9 +24,9 @@ use crate::tenancy::{Actor, Tenant, organisations};
 
 const MARKETING_PRIORITY: i32 = -10;
 
-/// Routes that took these sender domains a moment ago, each with its lane if it had one. A sender is
-/// checked again when its mail leaves.
-type Allowed = Recent<(LaneSpec, Vec<String>, bool), Option<LaneId>>;
+/// Routes that took these sender domains a moment ago, each with its lane. A sender is checked again
+/// when its mail leaves.
+type Allowed = Recent<(LaneSpec, Vec<String>, bool), LaneId>;
 
 /// Who makes a message, and through which door.
 pub struct Origin<'a> {
@@ -42,10 +44,11 @@ impl<'a> Origin<'a> {
 
 pub struct Prepared {
     pub external_id: String,
-    pub lane: LaneSpec,
-    /// Spares the commit looking it up.
-    pub known_lane: Option<LaneId>,
-    pub record: Record,
+    pub organisation: OrganisationId,
+    pub lane: LaneId,
+    /// In bytes, as the caller gave it.
+    pub size: usize,
+    pub record: Arc<Record>,
     pub tag: Option<String>,
     /// Each person once.
     pub recipients: Vec<Address>,
@@ -56,6 +59,8 @@ pub struct Prepared {
     /// The content's JSON, unless it has been moved to `blob`.
     pub inline: Option<String>,
     pub blob: Option<BlobId>,
+    /// The content itself, if it is small and may leave at once.
+    pub small: Option<Arc<Content>>,
     held: bool,
     /// Why its template could not be rendered.
     broken: Option<String>,
@@ -93,6 +98,10 @@ impl Prepared {
 pub async fn prepare(origin: &Origin<'_>, fields: MessageFields, submitted: Option<Submitted>) -> Result<Prepared> {
     let Origin { app, organisation, actor, source } = *origin;
     let from = fields.from.clone().ok_or(Error::invalid("from", "is missing"))?;
+    let size = fields.size();
+    if size > MAX_BYTES {
+        return Err(too_large());
+    }
     fields.check()?;
     if submitted.is_none() {
         fields.check_content()?;
@@ -116,7 +125,7 @@ pub async fn prepare(origin: &Origin<'_>, fields: MessageFields, submitted: Opti
         Kind::Notification => LaneKind::Notification,
         Kind::Marketing => LaneKind::Marketing,
     };
-    let lane = LaneSpec { organisation, kind: lane_kind, account: fields.account_id, priority: priority.into() };
+    let route = LaneSpec { organisation, kind: lane_kind, account: fields.account_id, priority: priority.into() };
     let list = |mailboxes: &Option<Mailboxes>| mailboxes.clone().unwrap_or_default().0;
     let subject = fields
         .subject
@@ -156,37 +165,42 @@ pub async fn prepare(origin: &Origin<'_>, fields: MessageFields, submitted: Opti
         let tracked = off_thread(move || mail::track(&html, &links)).await?;
         (content.tracked, targets) = tracked.map(Some).map_err(|cause| Error::invalid("html_body", cause))?.unzip();
     }
-    let mut known_lane = None;
-    // A notice is checked when it is sent: what causes it must not fail because it cannot go.
-    if source != Source::System {
+    let lane = if source == Source::System {
+        // A notice is checked when it is sent: what causes it must not fail because it cannot go.
+        route.shared_lane(&app.store).await?
+    } else {
         let (senders, has_links) = (content.senders(), kind == Kind::Marketing || targets.is_some());
-        let key = (lane, senders.iter().map(|sender| sender.domain().to_string()).collect(), has_links);
+        let key = (route, senders.iter().map(|sender| sender.domain().to_string()).collect(), has_links);
         let check = async {
-            lane.check(&app.store, &app.settings, &senders, has_links).await?;
-            lane.existing(&app.store).await
+            route.check(&app.store, &app.settings, &senders, has_links).await?;
+            route.shared_lane(&app.store).await
         };
-        known_lane = app.part::<Allowed>().get_or_read(key, check).await?;
-    }
+        app.part::<Allowed>().get_or_read(key, check).await?
+    };
     let json = serde_json::to_string(&content).map_err(Error::internal)?;
     if json.len() > MAX_BYTES / 2 * 3 {
-        return Err(Error::TooLarge("a message may have 40 MB".into()));
+        return Err(too_large());
     }
 
+    let held = content.fields.ready == Some(false);
+    let is_worth_keeping = json.len() <= SMALL && !held && record.send_earliest_at.is_none();
     let mut seen = HashSet::new();
     let everyone = [&record.to, &record.cc, &record.bcc].into_iter().flatten().map(|mailbox| mailbox.address.clone());
     Ok(Prepared {
         // The time in front keeps new ids together in their index; the 88 random bits make it unguessable.
         external_id: format!("{:010x}{}", (app.now().micros() >> 12) % (1 << 40), token::<11>()?),
+        organisation,
         lane,
-        known_lane,
+        size,
         tag: content.fields.tag.as_ref().map(|tag| tag.as_str().into()),
         recipients: everyone.filter(|address| seen.insert(address.key())).collect(),
-        record,
+        record: record.into(),
         subscriber: None,
         targets,
         inline: Some(json),
         blob: None,
-        held: content.fields.ready == Some(false),
+        small: is_worth_keeping.then(|| content.into()),
+        held,
         broken,
     })
 }

@@ -11,7 +11,7 @@ use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{IssueId, LaneId};
 use crate::messages::notices::Notice;
-use crate::queue::HAS_QUEUED;
+use crate::queue::{HAS_QUEUED, SENT};
 use crate::store::sql;
 use crate::webhooks::{Topic, outbox};
 
@@ -47,8 +47,9 @@ pub async fn pause_harmful(app: &App) -> Result<()> {
         }
         let sent = sql!(
             app.store,
-            "SELECT COUNT(*) FROM (SELECT 1 FROM deliveries WHERE lane_id = {lane} AND status BETWEEN 'sent' AND 'sent'
+            "SELECT COUNT(*) FROM (SELECT 1 FROM deliveries WHERE lane_id = {lane} AND status {SENT}
                                    AND changed_at >= {since} ORDER BY status DESC, id DESC LIMIT {fine}) AS recent",
+            SENT,
             lane,
             since,
             fine,

@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, OrganisationId};
-use crate::queue;
+use crate::queue::{self, QUEUED};
 use crate::recent::Recent;
 use crate::store::{Fragment, sql};
 use crate::tenancy::Operator;
@@ -83,10 +83,11 @@ async fn gauges(app: &App) -> Result<Vec<(&'static str, &'static str, i64)>> {
     let oldest = sql!(
         app.store,
         "SELECT MIN((SELECT m.created_at FROM deliveries d CROSS JOIN messages m
-                     WHERE d.lane_id = l.id AND d.status BETWEEN 'in-queue' AND 'in-queue' AND d.failed_attempts = 0
+                     WHERE d.lane_id = l.id AND d.status {QUEUED} AND d.failed_attempts = 0
                        AND m.id = d.message_id
                        AND m.record LIKE '%\"send_earliest_at\":null%' ORDER BY d.status, d.id LIMIT 1))
-         FROM lanes l JOIN organisations o ON o.id = l.organisation_id WHERE l.open AND l.kind = 'transactional' AND NOT o.suspended"
+         FROM lanes l JOIN organisations o ON o.id = l.organisation_id WHERE l.open AND l.kind = 'transactional' AND NOT o.suspended",
+ QUEUED,
     );
     let age = oldest.value::<Option<Timestamp>>().await?.map_or(0, |made| app.now().since(made).as_secs() as i64);
     gauges.push((

@@ -4,6 +4,7 @@
 //! word makes one. And a [`Delivery`] always reports back: dropped before the body, by a shutdown or
 //! a panic, it returns to the queue; dropped after, it is in doubt.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::lanes::Lane;
@@ -15,16 +16,21 @@ use crate::store::Fragment;
 use crate::transport::{Answer, Outgoing, Session, Stage, Verdict};
 
 /// A delivery's row, with what is known of its reader.
-#[derive(Debug, Clone, sqlx::FromRow)]
+#[derive(sqlx::FromRow)]
 pub struct Picked {
     pub id: DeliveryId,
     pub lane_id: LaneId,
     pub email: Address,
     pub message_id: Option<MessageId>,
+    /// The message's external id, if it is as it was first stored.
+    pub unedited: Option<String>,
     pub subscriber_id: Option<SubscriberId>,
     pub name: Option<String>,
     /// The reader's fields, as a JSON object.
     pub fields: Option<String>,
+    /// What its composer has read for it. It cannot go out of date, since any change ends the lease.
+    #[sqlx(skip)]
+    pub ahead: Option<Arc<dyn Any + Send + Sync>>,
     pub(super) version: i64,
     pub(super) repeatable: bool,
     pub(super) failed_attempts: i64,
@@ -36,7 +42,8 @@ pub struct Picked {
 /// The columns of [`Picked`], from delivery `d` and subscriber `s`.
 pub(super) const PICKED: Fragment = Fragment(
     "d.id, d.lane_id, d.email, d.message_id, d.subscriber_id, s.name, s.fields, d.version,
-     d.repeatable, d.failed_attempts, d.throttles, d.doubts, d.suspect",
+     d.repeatable, d.failed_attempts, d.throttles, d.doubts, d.suspect,
+     (SELECT external_id FROM messages WHERE id = d.message_id AND revision = 0) AS unedited",
 );
 
 impl Picked {

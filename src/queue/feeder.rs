@@ -7,16 +7,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio_util::task::AbortOnDropHandle;
+
 use super::board::Wants;
 use super::delivery::Delivery;
 use super::lanes::Lane;
 use super::outlet::Line;
-use super::pick::{give_up, pick};
+use super::pace::Booking;
+use super::pick::{Pick, give_up, pick};
 use super::shares::{self, Needs};
 use super::{Shared, pace, quota, rows};
+use crate::app::App;
 use crate::clock::Timestamp;
-use crate::error::Result;
-use crate::ids::{DeliveryId, LaneId};
+use crate::error::{Error, Result};
+use crate::ids::{AccountId, DeliveryId, LaneId, NodeId};
 use crate::store::Signal;
 use crate::tenancy::accounts::Account;
 use crate::transport::Session;
@@ -153,19 +157,13 @@ impl Feeder {
         wants.picks.sort_by_key(|want| std::cmp::Reverse(want.lane.priority.min(0)));
         wants.picks.truncate(PICKS_AT_ONCE);
 
-        let tx = app.store.write().await?;
-        give_up(&tx, &self.doubtful, holder).await?;
-        let (mut picks, mut bookings) = (Vec::new(), Vec::new());
-        for want in wants.picks {
-            picks.push((pick(&tx, &want, holder, app.now()).await?, want.lane));
-        }
-        for (account, gap) in wants.bookings {
-            bookings.push((pace::book(&tx, account, gap, app.now()).await?, account));
-        }
-        self.doubtful.extend(picks.iter().flat_map(|(pick, _)| &pick.rows).map(|row| row.id));
-        tx.commit().await?;
-        self.doubtful.clear();
-        composer.look_ahead(&Vec::from_iter(picks.iter().flat_map(|(pick, _)| &pick.rows))).await;
+        let (writing, mut doubtful) = (app.clone(), std::mem::take(&mut self.doubtful));
+        let leasing =
+            app.store.spawn_writer(async move { (lease(&writing, wants, holder, &mut doubtful).await, doubtful) });
+        let leased;
+        (leased, self.doubtful) = AbortOnDropHandle::new(leasing).await.map_err(Error::internal)?;
+        let Leased { mut picks, bookings } = leased?;
+        composer.look_ahead(picks.iter_mut().flat_map(|(pick, _)| &mut pick.rows).collect()).await;
 
         let mut board = board.lock();
         for (pick, lane) in picks {
@@ -186,4 +184,26 @@ impl Feeder {
         self.shared.wake_dispatcher.notify_one();
         Ok(())
     }
+}
+
+#[derive(Default)]
+struct Leased {
+    picks: Vec<(Pick, Arc<Lane>)>,
+    bookings: Vec<(Booking, AccountId)>,
+}
+
+/// Takes what is wanted in one transaction. If that fails, its leases stay among the `doubtful`.
+async fn lease(app: &App, wants: Wants, holder: NodeId, doubtful: &mut Vec<DeliveryId>) -> Result<Leased> {
+    let (tx, mut leased) = (app.store.write().await?, Leased::default());
+    give_up(&tx, doubtful, holder).await?;
+    for want in wants.picks {
+        leased.picks.push((pick(&tx, &want, holder, app.now()).await?, want.lane));
+    }
+    for (account, gap) in wants.bookings {
+        leased.bookings.push((pace::book(&tx, account, gap, app.now()).await?, account));
+    }
+    doubtful.extend(leased.picks.iter().flat_map(|(pick, _)| &pick.rows).map(|row| row.id));
+    tx.commit().await?;
+    doubtful.clear();
+    Ok(leased)
 }

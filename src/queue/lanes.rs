@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use super::quota;
+use super::{QUEUED, quota};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{AccountId, DeliveryId, LaneId, OrganisationId};
-use crate::store::{Db, Fragment, Rows, Signal, Tx, sql};
-use crate::tenancy::accounts::PauseKind;
+use crate::store::{Db, Fragment, Rows, Signal, Tx, When, sql};
+use crate::tenancy::accounts::{PauseKind, usable_by};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, sqlx::Type)]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -39,18 +39,17 @@ pub(super) const ROUTE: Fragment = Fragment(
 );
 
 /// Whether lane `l` of organisation `o` may send through account `a`.
-pub(super) const RUNNABLE: Fragment = Fragment(
-    "(l.open AND NOT o.suspended AND a.pause IS NULL AND (a.shared OR a.organisation_id = o.id)
-      AND (SELECT paused FROM installation) IS NULL)",
+pub(super) const RUNNABLE: When<When<Fragment>> = When::always(
+    "(l.open AND NOT o.suspended AND a.pause IS NULL AND ? AND (SELECT paused FROM installation) IS NULL)",
+    usable_by(Fragment("o.id")),
 );
 
 /// Whether lane `l` has deliveries in the queue.
 ///
 /// It looks at the newest, since the other end is where PostgreSQL has rows that it has yet to vacuum.
-/// The status is a range so that only the queue's index gives this order, and not the primary key too.
-pub const HAS_QUEUED: Fragment = Fragment(
-    "((SELECT id FROM deliveries WHERE lane_id = l.id AND status BETWEEN 'in-queue' AND 'in-queue'
-       ORDER BY status DESC, id DESC LIMIT 1) IS NOT NULL)",
+pub const HAS_QUEUED: When<Fragment> = When::always(
+    "((SELECT id FROM deliveries WHERE lane_id = l.id AND status ? ORDER BY status DESC, id DESC LIMIT 1) IS NOT NULL)",
+    QUEUED,
 );
 
 /// The columns of [`Lane`].
@@ -130,10 +129,10 @@ impl Lane {
         let (suspended, account, pause, reason): (bool, Option<AccountId>, Option<PauseKind>, Option<String>) = sql!(
             db,
             "SELECT o.suspended, a.id, a.pause, CASE WHEN a.organisation_id = o.id THEN a.reason END
-             FROM lanes l JOIN organisations o ON o.id = l.organisation_id LEFT JOIN accounts a ON a.id = {ROUTE}
-               AND (a.shared OR a.organisation_id = o.id)
+             FROM lanes l JOIN organisations o ON o.id = l.organisation_id LEFT JOIN accounts a ON a.id = {ROUTE} AND {usable}
              WHERE l.id = {id}",
             ROUTE,
+            usable = usable_by(Fragment("o.id")),
             id,
         )
         .one("lane")

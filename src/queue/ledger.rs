@@ -87,7 +87,7 @@ pub struct Ledger {
 impl Ledger {
     pub fn start(app: App) -> Self {
         let (entries, waiting) = mpsc::unbounded_channel();
-        tokio::spawn(run(app.clone(), waiting));
+        app.store.spawn_writer(run(app.clone(), waiting));
         Self { app, entries }
     }
 
@@ -341,18 +341,25 @@ async fn claim(tx: &Tx, requests: &[&Request], now: Timestamp) -> Result<Granted
             requests.iter().map(|request| (request.id, request.version, request.holder, request.lane.account_id));
         Rows::new("id BIGINT, version BIGINT, holder BIGINT, account_id BIGINT", rows)
     };
+    let ways: HashSet<_> =
+        requests.iter().map(|request| (request.lane.id, request.lane.account_id, request.holder)).collect();
+    // What holds for a whole lane is looked up once.
     let claimed = sql!(
         tx,
-        "UPDATE deliveries AS d SET status = 'sending', account_id = r.account_id, changed_at = {now}
+        "WITH ways AS MATERIALIZED (
+            SELECT w.*, l.kind, l.organisation_id
+            FROM {ways} AS w CROSS JOIN nodes n CROSS JOIN lanes l CROSS JOIN organisations o CROSS JOIN accounts a
+            WHERE n.id = w.holder AND l.id = w.lane_id AND o.id = l.organisation_id AND a.id = w.account_id AND {RUNNABLE})
+         UPDATE deliveries AS d SET status = 'sending', account_id = r.account_id, changed_at = {now}
          FROM {rows} AS r
          WHERE d.id = r.id AND d.version = r.version AND d.holder = r.holder AND d.status IN ('in-queue', 'sending')
            AND (d.expires_at IS NULL OR d.expires_at > {now})
-           AND EXISTS (SELECT 1 FROM nodes WHERE id = r.holder)
-           AND EXISTS (SELECT 1 FROM lanes l, organisations o, accounts a
-                       WHERE l.id = d.lane_id AND o.id = l.organisation_id AND a.id = r.account_id
-                         AND {RUNNABLE} AND {BARRED} IS NULL)
+           AND EXISTS (SELECT 1 FROM ways l
+                       WHERE l.lane_id = d.lane_id AND l.account_id = r.account_id AND l.holder = r.holder
+                         AND {BARRED} IS NULL)
            AND (d.subscriber_id IS NULL
                 OR EXISTS (SELECT 1 FROM subscribers WHERE id = d.subscriber_id AND status = 'active'))",
+        ways = Rows::new("lane_id BIGINT, account_id BIGINT, holder BIGINT", ways),
         rows = rows(),
         now,
         RUNNABLE,

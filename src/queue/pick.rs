@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Status;
 use super::delivery::{PICKED, Picked};
 use super::lanes::{Lane, LaneKind};
 use super::ledger::store_outcomes;
 use super::policy::Outcome;
+use super::{QUEUED, Status};
 use crate::clock::Timestamp;
 use crate::error::Result;
 use crate::ids::{DeliveryId, LaneId, NodeId};
@@ -51,7 +51,7 @@ pub async fn pick(tx: &Tx, want: &Want, holder: NodeId, now: Timestamp) -> Resul
     let Want { ref lane, count, after } = *want;
     let (lane_id, stale) = (lane.id, now - LEASE);
     // SQLite plans a statement anew each time that its LIMIT is a bare parameter. The status is a range
-    // for the reason given at `HAS_QUEUED`.
+    // for the reason given at `QUEUED`.
     let candidates: Vec<Candidate> = sql!(
         tx,
         "SELECT {PICKED}, d.subscriber_id IS NOT NULL AND COALESCE(s.status, '') <> 'active' AS has_left, {BARRED} AS barred
@@ -120,7 +120,8 @@ pub async fn peek(db: &Db, lane: LaneId) -> Result<Option<Picked>> {
     sql!(
         db,
         "SELECT {PICKED} FROM deliveries d LEFT JOIN subscribers s ON s.id = d.subscriber_id
-         WHERE d.lane_id = {lane} AND d.status BETWEEN 'in-queue' AND 'in-queue' ORDER BY d.status, d.id LIMIT 1",
+         WHERE d.lane_id = {lane} AND d.status {QUEUED} ORDER BY d.status, d.id LIMIT 1",
+        QUEUED,
         PICKED,
         lane,
     )

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::ids::{AccountId, LaneId, OrganisationId};
 use crate::mail::Address;
 use crate::settings::Settings;
-use crate::store::{Db, Tx, sql};
+use crate::store::{Db, Store, Tx, sql};
 use crate::tenancy::accounts::Account;
 use crate::tenancy::{accounts, domains};
 use crate::transport::{has_public_url, is_loopback};
@@ -90,8 +90,17 @@ impl LaneSpec {
         Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)))
     }
 
-    /// The lane that such messages have, if there has been one. It is never closed or removed.
-    pub async fn existing(self, db: &Db) -> Result<Option<LaneId>> {
+    /// The lane that all such messages have, which is made for the first. It is never closed or removed.
+    pub async fn shared_lane(self, store: &Store) -> Result<LaneId> {
+        if let Some(id) = self.existing(store).await? {
+            return Ok(id);
+        }
+        let tx = store.write().await?;
+        let id = self.lane(&tx).await?;
+        tx.commit().await.map(|()| id)
+    }
+
+    async fn existing(self, db: &Db) -> Result<Option<LaneId>> {
         let Self { organisation, kind, account, priority } = self;
         let existing = sql!(
             db,

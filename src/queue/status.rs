@@ -9,6 +9,12 @@ pub const IS_PENDING: Fragment =
     Fragment("status IN ('in-queue', 'not-ready-to-queue', 'waiting-for-next-attempt', 'sending')");
 pub const IS_FAILURE: Fragment = Fragment("status IN ('preparing-error', 'sending-error', 'undeliverable')");
 
+/// What follows `status` in a query that walks one lane in order of `status, id`. With `=`, PostgreSQL
+/// would see that the primary key gives that order too, and might walk every lane's rows.
+pub const QUEUED: Fragment = Fragment("BETWEEN 'in-queue' AND 'in-queue'");
+/// As [`QUEUED`].
+pub const SENT: Fragment = Fragment("BETWEEN 'sent' AND 'sent'");
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, sqlx::Type, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]

@@ -187,6 +187,13 @@ impl Param<'_> for Fragment {
 /// Each combination is a statement of its own, so the planner can use an index for it.
 pub struct When<T>(pub &'static str, pub Option<T>);
 
+impl<T> When<T> {
+    /// A shared piece of SQL that has a parameter, or another such piece, in it.
+    pub const fn always(text: &'static str, value: T) -> Self {
+        Self(text, Some(value))
+    }
+}
+
 impl<'q, T: Param<'q>> Param<'q> for When<T> {
     fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
         self.1.map_or("TRUE".into(), |value| self.0.replace('?', &params.add(value)).into())

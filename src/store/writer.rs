@@ -1,7 +1,7 @@
 //! The group-commit writer.
 //!
 //! One task owns the writing connection and lends it to each caller in turn. While more callers
-//! are waiting it keeps the database's transaction open, and then commits them all with one sync.
+//! are waiting it keeps the database's transaction open a little, and then commits them all with one sync.
 //! There is no timer: a lone write commits at once, and groups grow only as the load does.
 //!
 //! Each caller after the first runs under a savepoint, so one that fails, or whose future is
@@ -19,10 +19,12 @@ use tokio::sync::{mpsc, oneshot};
 use super::connect::Location;
 use super::signals::{Signal, Signals};
 use super::sql::Db;
+use super::thread::WriterThread;
 use crate::error::{Error, Result};
 
 /// A group takes no more callers once its first has waited this long.
 const GROUP_TIME: Duration = Duration::from_millis(5);
+const CROWD: usize = 4;
 
 /// How long a caller waits for its turn before it is told that the database is away.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -73,12 +75,19 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(location: Location, connection: Db, signals: Arc<Signals>) -> Self {
+    pub fn start(thread: &WriterThread, location: Location, connection: Db, signals: Arc<Signals>) -> Self {
         let (callers, waiting) = mpsc::unbounded_channel();
         let (connection, failed) = (Some(Arc::new(connection)), Arc::<AtomicBool>::default());
-        let lender =
-            Lender { location, connection, waiting, signals, planned_at: Instant::now(), failed: failed.clone() };
-        Self { callers: Mutex::new(Some(callers)), task: Mutex::new(Some(tokio::spawn(lender.run()))), failed }
+        let lender = Lender {
+            location,
+            connection,
+            waiting,
+            signals,
+            planned_at: Instant::now(),
+            last_commit: GROUP_TIME,
+            failed: failed.clone(),
+        };
+        Self { callers: Mutex::new(Some(callers)), task: Mutex::new(Some(thread.spawn(lender.run()))), failed }
     }
 
     /// Whether the last commit failed, or nobody has had a turn for long.
@@ -113,6 +122,8 @@ struct Lender {
     waiting: mpsc::UnboundedReceiver<Caller>,
     signals: Arc<Signals>,
     planned_at: Instant,
+    /// How long the last commit took.
+    last_commit: Duration,
     failed: Arc<AtomicBool>,
 }
 
@@ -168,7 +179,7 @@ impl Lender {
             Some(commit) => group.push(commit),
             None => return db.script("ROLLBACK").await,
         }
-        while began.elapsed() < GROUP_TIME
+        while self.has_room(began.elapsed())
             && let Ok(caller) = self.waiting.try_recv()
         {
             db.script("SAVEPOINT turn").await?;
@@ -178,9 +189,23 @@ impl Lender {
             }
         }
         let told = || self.signals.told(group.iter().flat_map(|commit| &commit.signals));
+        let committing = Instant::now();
         let committed = self.location.commit(db, told).await;
+        self.last_commit = committing.elapsed();
         self.failed.store(committed.is_err(), Ordering::Relaxed);
         committed
+    }
+
+    /// Whether a group that has been open for so long takes another caller.
+    ///
+    /// The few busiest writers each stand for many clients. In one commit, all those would wait together
+    /// and then work together, and the disk and the cores would idle in turn. So unless a crowd is waiting,
+    /// they share a commit only while that is the smaller cost. On PostgreSQL it always is.
+    fn has_room(&self, open_for: Duration) -> bool {
+        let would_idle = matches!(self.location, Location::Sqlite(_))
+            && self.waiting.len() < CROWD
+            && open_for > self.last_commit / 2;
+        open_for < GROUP_TIME && !would_idle
     }
 }
 

@@ -27,7 +27,7 @@ use crate::jobs::Job;
 use crate::mail::Address;
 use crate::page::{Page, Paging};
 use crate::patch::nullable;
-use crate::store::{Db, Fragment, Signal, Tx, sql};
+use crate::store::{Db, Fragment, Signal, Tx, When, sql};
 use crate::text::Name;
 use crate::transport::{Endpoint, is_public};
 
@@ -214,22 +214,27 @@ pub async fn get_own(by: &Viewer, id: AccountId) -> Result<AccountView> {
 pub async fn list(by: &Viewer, paging: &Paging) -> Result<Page<AccountView>> {
     let rows = sql!(
         by.store,
-        "{ROWS} WHERE (a.organisation_id = {organisation} OR a.shared) AND a.id > {after} ORDER BY a.id LIMIT {limit}",
+        "{ROWS} WHERE {usable} AND a.id > {after} ORDER BY a.id LIMIT {limit}",
         ROWS,
-        organisation = by.organisation,
+        usable = usable_by(by.organisation),
         after = paging.after(),
         limit = paging.fetch()?,
     );
     Ok(paging.page(rows.all().await?, |row: &Row| row.id.0).map(|row| row.view(by)))
 }
 
+/// Whether that organisation may send through account `a`.
+pub const fn usable_by<P>(organisation: P) -> When<P> {
+    When::always("(a.shared OR a.organisation_id = ?)", organisation)
+}
+
 /// Checks that mail of this organisation may name `id` as its `account_id`.
 pub async fn check_usable(db: &Db, organisation: OrganisationId, id: AccountId) -> Result<()> {
     let usable = sql!(
         db,
-        "SELECT EXISTS (SELECT 1 FROM accounts WHERE id = {id} AND (shared OR organisation_id = {organisation}))",
+        "SELECT EXISTS (SELECT 1 FROM accounts a WHERE id = {id} AND {usable})",
         id,
-        organisation,
+        usable = usable_by(organisation),
     );
     if usable.value().await? { Ok(()) } else { Err(Error::invalid("account_id", "there is no such account")) }
 }

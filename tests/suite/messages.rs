@@ -192,6 +192,17 @@ async fn a_scheduled_message_can_be_moved_cancelled_or_outlived() {
 }
 
 #[tokio::test]
+async fn a_message_that_is_moved_just_after_it_came_leaves_with_its_new_date() {
+    let world = World::with("paused = true", json!({})).await;
+    let (message, later) = (world.message(json!({})).await, world.clock.now() + seconds(3600));
+    world.patch(&message, json!({"send_earliest_at": later})).await;
+    world.skip(seconds(3601));
+    world.post("/sending/resume", json!({})).await;
+    world.wait(&message, "status", "sent").await;
+    assert_eq!(world.relay.copies()[0].parsed().date().unwrap().to_timestamp(), later.seconds());
+}
+
+#[tokio::test]
 async fn a_message_that_expires_at_the_last_moment_is_not_handed_over() {
     let world = World::new().await;
     world.relay.on(At::Data, None, || Act::Hold);

@@ -74,8 +74,10 @@ impl<'a> Merger<'a> {
 
     pub async fn merge(&mut self, Chunk { rows, places: lines, field_names }: Chunk) -> Result<()> {
         let (import, newsletter) = (self.import, self.import.newsletter_id);
-        let keys: Vec<_> =
-            rows.iter().flatten().map(|entry| entry.key.as_str()).collect::<HashSet<_>>().into_iter().collect();
+        // In order, they are looked up on the same few pages of the index.
+        let mut keys: Vec<_> = rows.iter().flatten().map(|entry| entry.key.as_str()).collect();
+        keys.sort_unstable();
+        keys.dedup();
         let distinct = Rows::new("key TEXT", keys.iter().map(|key| (key,)));
 
         let tx = self.app.store.write().await?;
