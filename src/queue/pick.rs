@@ -50,15 +50,14 @@ pub struct Pick {
 pub async fn pick(tx: &Tx, want: &Want, holder: NodeId, now: Timestamp) -> Result<Pick> {
     let Want { ref lane, count, after } = *want;
     let (lane_id, stale) = (lane.id, now - LEASE);
-    // SQLite plans a statement anew each time that its LIMIT is a bare parameter. The status is a range
-    // for the reason given at `QUEUED`.
+    // The status is a range for the reason given at `QUEUED`.
     let candidates: Vec<Candidate> = sql!(
         tx,
         "SELECT {PICKED}, d.subscriber_id IS NOT NULL AND COALESCE(s.status, '') <> 'active' AS has_left, {BARRED} AS barred
          FROM deliveries d JOIN lanes l ON l.id = d.lane_id LEFT JOIN subscribers s ON s.id = d.subscriber_id
          WHERE d.lane_id = {lane_id} AND (d.status, d.id) > ('in-queue', {after}) AND d.status <= 'in-queue'
            AND ({UNHELD} OR d.changed_at < {stale})
-         ORDER BY d.status, d.id LIMIT {count} + 0",
+         ORDER BY d.status, d.id LIMIT {count}",
         after,
         PICKED,
         BARRED,

@@ -163,12 +163,13 @@ where
     T: Encode<'q, Sqlite> + Encode<'q, Postgres> + Type<Sqlite> + Type<Postgres>,
 {
     fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
-        let (added, position) = match &mut params.bound {
-            Bound::Sqlite(_, arguments) => (arguments.add(self), arguments.len()),
-            Bound::Postgres(_, arguments) => (arguments.add(self), arguments.len()),
+        let (added, place) = match &mut params.bound {
+            // The plus changes no value. It hides it from the planner, which would else plan anew for each run.
+            Bound::Sqlite(_, arguments) => (arguments.add(self), format!("+${}", arguments.len())),
+            Bound::Postgres(_, arguments) => (arguments.add(self), format!("${}", arguments.len())),
         };
         params.failure = params.failure.take().or(added.err());
-        format!("${position}").into()
+        place.into()
     }
 }
 
