@@ -15,7 +15,7 @@ use crate::clock::{Timestamp, doubled};
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, BlobId, DomainId, ImportId, IssueId, WebhookId};
 use crate::node::Node;
-use crate::store::{Fragment, Signal, Tx, sql};
+use crate::store::{Fragment, Rows, Signal, Tx, sql};
 
 const POLL: Duration = Duration::from_secs(1);
 const FREE: Fragment = Fragment("(holder IS NULL OR holder NOT IN (SELECT id FROM nodes))");
@@ -168,23 +168,37 @@ async fn take_due(
     wake_at: &mut Timestamp,
 ) -> Result<Vec<Taken>> {
     let (now, holder) = (app.now(), node.id());
-    let soon: Vec<(String, i64, Timestamp)> = sql!(
+    let until = *wake_at;
+    let kinds_soon: Vec<String> = sql!(
         app.store,
-        "SELECT kind, subject, due_at FROM jobs
-         WHERE kind IN {kinds} AND due_at <= {until} AND ({FREE} OR holder = {holder}) ORDER BY due_at",
-        kinds = crate::store::Rows::new("kind TEXT", Job::KINDS.iter().map(|(kind, _)| (kind,))),
-        until = *wake_at,
-        FREE,
-        holder,
+        "SELECT k.kind FROM {kinds} AS k WHERE (SELECT MIN(due_at) FROM jobs WHERE kind = k.kind) <= {until}",
+        kinds = Rows::new("kind TEXT", Job::KINDS.iter().map(|(kind, _)| (kind,))),
+        until,
     )
-    .all()
+    .column()
     .await?;
 
     let mut due = Vec::new();
-    for &(kind, job) in Job::KINDS {
-        let under_way = || running.values().map(|taken| taken.job).filter(|job| job.key().0 == kind);
-        let waiting = soon.iter().filter(|row| row.0 == kind && under_way().all(|other| other != job(row.1)));
-        for &(_, subject, due_at) in waiting.take(job(0).at_once().saturating_sub(under_way().count())) {
+    for &(kind, job) in Job::KINDS.iter().filter(|(kind, _)| kinds_soon.iter().any(|soon| soon == kind)) {
+        let under_way = Vec::from_iter(running.values().map(|taken| taken.job).filter(|job| job.key().0 == kind));
+        let room = job(0).at_once().saturating_sub(under_way.len());
+        if room == 0 {
+            continue;
+        }
+        // Only the first few are read, since this runs at the end of each job, however many are waiting.
+        let soon = sql!(
+            app.store,
+            "SELECT subject, due_at FROM jobs WHERE kind = {kind} AND due_at <= {until} AND ({FREE} OR holder = {holder})
+             ORDER BY due_at LIMIT {at_once}",
+            kind,
+            until,
+            FREE,
+            holder,
+            at_once = job(0).at_once() as i64,
+        );
+        let soon: Vec<(i64, Timestamp)> = soon.all().await?;
+        for (subject, due_at) in soon.into_iter().filter(|(subject, _)| !under_way.contains(&job(*subject))).take(room)
+        {
             if due_at <= now {
                 due.push(job(subject));
             } else {
