@@ -22,6 +22,7 @@ mod health;
 pub mod held;
 mod lanes;
 mod ledger;
+mod lines;
 mod mark;
 mod order;
 mod outlet;

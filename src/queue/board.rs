@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use super::delivery::Delivery;
 use super::lanes::Lane;
+use super::lines::Line;
 use super::order::{Rank, Turns};
-use super::outlet::{Line, Outlet};
+use super::outlet::Outlet;
 use super::pick::Want;
 use super::shares::{Limited, Needs, Shares};
 use crate::clock::Timestamp;
@@ -79,8 +80,9 @@ impl Board {
         self.outlets.values()
     }
 
-    pub fn line(&mut self, lane: LaneId) -> Option<&mut Line> {
-        self.outlets.get_mut(self.routes.get(&lane)?)?.lines.get_mut(&lane)
+    /// Changes a lane's line, if it has one.
+    pub fn update_line<T>(&mut self, lane: LaneId, change: impl FnOnce(&mut Line) -> T) -> Option<T> {
+        self.outlets.get_mut(self.routes.get(&lane)?)?.lines.update(lane, change)
     }
 
     /// Hand-overs and handshakes under way.
@@ -98,7 +100,7 @@ impl Board {
             let Some(outlet) = self.outlets.get_mut(&lane.account_id).filter(|outlet| outlet.works()) else { continue };
             self.routes.insert(lane.id, lane.account_id);
             let place = self.turns.place(&lane);
-            outlet.lines.entry(lane.id).or_insert_with(|| Line::new(Arc::new(lane), place)).look_again();
+            outlet.lines.add(lane, place);
         }
     }
 
@@ -107,8 +109,8 @@ impl Board {
         let lanes: HashMap<_, _> = lanes.iter().map(|lane| (lane.id, lane)).collect();
         let mut stale = Vec::new();
         self.outlets.retain(|_, outlet| {
-            outlet.lines.retain(|id, line| lanes.get(id).is_some_and(|lane| **lane == *line.lane));
-            outlet.lines.values_mut().for_each(|line| line.give_back_if_stuck(now));
+            outlet.lines.retain(|lane| lanes.get(&lane.id) == Some(&lane));
+            outlet.lines.update_all(|line| line.give_back_if_stuck(now));
             stale.extend(outlet.pool.take_stale(now));
             !outlet.lines.is_empty() || outlet.pool.size() > 0
         });
@@ -129,11 +131,11 @@ impl Board {
             // About a second's worth is held, so that other nodes get their share.
             let second = outlet.pace.rate(now).map_or(usize::MAX, |rate| rate.ceil() as usize);
             let size = (self.batch_size / outlet.lines.len().max(1)).max(8).min(second).min(self.batch_size);
-            let hungry = outlet.lines.values().filter(|line| line.more && line.held.len() <= size / 2);
+            let hungry = outlet.lines.hungry(size / 2);
             wants.picks.extend(hungry.map(|line| Want { lane: line.lane.clone(), count: size, after: line.reached }));
 
             // Slots booked without a connection would lapse during the handshake.
-            let could_use = outlet.pool.size() > outlet.pool.dialling && outlet.held() > 0;
+            let could_use = outlet.pool.size() > outlet.pool.dialling && outlet.lines.held() > 0;
             match outlet.pace.next_booking(now).zip(outlet.pace.gap(now)).filter(|_| could_use) {
                 Some((at, gap)) if at <= now => wants.bookings.push((outlet.account.id, gap)),
                 Some((at, _)) => wants.later = Some(wants.later.map_or(at, |later| later.min(at))),
@@ -180,7 +182,7 @@ impl Board {
         }
         let working = outlet.pool.working;
         let choice = self.choose(now, Some(account.id)).ok().filter(|choice| choice.account == account.id)?;
-        self.line(choice.lane).filter(|line| line.more || line.held.len() > working)?;
+        self.outlets.get(&account.id)?.lines.get(choice.lane).filter(|line| line.more || line.held.len() > working)?;
         self.take(choice)
     }
 
@@ -201,10 +203,10 @@ impl Board {
 
     fn take(&mut self, choice: Choice) -> Option<Delivery> {
         let outlet = self.outlets.get_mut(&choice.account)?;
-        let line = outlet.lines.get_mut(&choice.lane)?;
-        let delivery = line.held.pop_front()?;
+        let take = |line: &mut Line| line.held.pop_front().inspect(|_| self.turns.serve(&line.place));
+        let delivery = outlet.lines.update(choice.lane, take)??;
         outlet.pace.start();
-        self.turns.serve(&line.place);
+        self.outlets.values_mut().for_each(|outlet| outlet.lines.follow_turns());
         Some(delivery)
     }
 
@@ -214,13 +216,13 @@ impl Board {
         let starts: Vec<_> = self.outlets.values_mut().map(|outlet| outlet.pace.next_start(now)).collect();
         let (mut best, mut later) = (None::<Choice>, None::<Timestamp>);
         for (outlet, start) in self.outlets.values().zip(starts) {
-            let Some((rank, line)) = outlet.first_line().filter(|(_, line)| !line.held.is_empty()) else {
+            let Some((rank, line)) = outlet.lines.first().filter(|(_, line)| !line.held.is_empty()) else {
                 continue;
             };
             let (account, pool) = (outlet.account.id, &outlet.pool);
             let at = if pool.idle() > 0 || freeing == Some(account) {
                 start
-            } else if !pool.may_grow(outlet.held(), self.limit(outlet), now)
+            } else if !pool.may_grow(outlet.lines.held(), self.limit(outlet), now)
                 || (self.host_is_full(outlet) && self.idle_neighbour(account).is_none())
             {
                 None
@@ -282,7 +284,9 @@ impl Board {
                 self.outlets.get(&id).map(|outlet| (self.limit(outlet), self.excess(outlet))).unwrap_or_default();
             let Some(outlet) = self.outlets.get_mut(&id) else { continue };
             spare.extend(std::iter::from_fn(|| outlet.pool.take()).take(excess));
-            outlet.lines.values_mut().filter(|_| limit == 0).for_each(|line| line.held.clear());
+            if limit == 0 {
+                outlet.lines.update_all(|line| line.held.clear());
+            }
         }
         spare
     }
@@ -307,8 +311,8 @@ impl Board {
     /// its last, or two accounts could take it from each other for ever and never send.
     fn idle_neighbour(&self, account: AccountId) -> Option<AccountId> {
         let this = self.outlets.get(&account)?;
-        let rank = this.first_line()?.0;
-        let yields = |other: &Outlet| other.pool.idle() > 1 || other.first_line().is_none_or(|first| rank < first.0);
+        let rank = this.lines.first()?.0;
+        let yields = |other: &Outlet| other.pool.idle() > 1 || other.lines.first().is_none_or(|first| rank < first.0);
         let mut neighbours = self.on_same_host(&this.account).filter(|other| other.account.id != account);
         neighbours.find(|other| other.pool.idle() > 0 && yields(other)).map(|other| other.account.id)
     }

@@ -148,7 +148,7 @@ impl Courier {
         let Some((Some((claim, took)), next)) = stopping.run_until_cancelled(claiming).await else {
             let mut board = self.shared.board.lock();
             board.out_of_date = true;
-            board.line(lane).into_iter().for_each(|line| line.held.clear());
+            board.update_line(lane, |line| line.held.clear());
             return After::Spoiled;
         };
         app.clock.sleep_until(self.with_outlet(|outlet| outlet.pace.pass_after_claim(self.now(), took))).await;

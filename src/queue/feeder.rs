@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::board::Wants;
 use super::delivery::Delivery;
 use super::lanes::Lane;
-use super::outlet::Line;
+use super::lines::Line;
 use super::pace::Booking;
 use super::pick::{Pick, give_up, pick};
 use super::shares::{self, Needs};
@@ -113,7 +113,7 @@ impl Feeder {
         let mut board = self.shared.board.lock();
         let lanes =
             signals.into_iter().filter_map(|signal| if let Signal::Lane(lane) = signal { Some(lane) } else { None });
-        lanes.filter(|lane| board.line(*lane).map(Line::look_again).is_none()).collect()
+        lanes.filter(|lane| board.update_line(*lane, Line::look_again).is_none()).collect()
     }
 
     /// Reads the lanes that can send: those `among` some, or all, which then replace the board's.
@@ -167,14 +167,13 @@ impl Feeder {
 
         let mut board = board.lock();
         for (pick, lane) in picks {
-            let deliveries = pick.rows.into_iter().map(|row| Delivery::new(row, lane.clone(), holder, ledger.clone()));
-            match board.line(lane.id) {
-                Some(line) => {
-                    line.extend(deliveries, app.now());
-                    (line.more, line.reached) = (pick.more, pick.reached);
-                }
-                None => deliveries.for_each(drop),
-            }
+            // Made at once, so that they are given back if the line is gone.
+            let delivery = |row| Delivery::new(row, lane.clone(), holder, ledger.clone());
+            let deliveries = pick.rows.into_iter().map(delivery).collect();
+            board.update_line(lane.id, |line| {
+                line.extend(deliveries, app.now());
+                (line.more, line.reached) = (pick.more, pick.reached);
+            });
         }
         for (booking, account) in bookings {
             if let Some(outlet) = board.outlet(account) {

@@ -40,7 +40,7 @@ pub struct Turns {
     served: HashMap<Taker, Arc<AtomicU64>>,
 }
 
-/// A lane's view of its takers' turns. Each choice ranks every lane, so that must take no look-up.
+/// A lane's view of its takers' turns. A lane is ranked for each message, so that must take no look-up.
 pub struct Place {
     priority: i64,
     served: [Arc<AtomicU64>; 2],

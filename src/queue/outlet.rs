@@ -4,21 +4,18 @@
 //! an answer at once, so that nothing more is started, and returns the [`Effect`]s that make the
 //! same true on disk and for other nodes.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Status;
 use super::delivery::Delivery;
 use super::health::Pause;
-use super::lanes::Lane;
 use super::ledger::Effect;
-use super::order::{Place, Rank};
+use super::lines::Lines;
 use super::pace::Pace;
 use super::policy::Outcome;
 use super::pool::Pool;
 use crate::clock::Timestamp;
-use crate::ids::{DeliveryId, LaneId};
+use crate::ids::LaneId;
 use crate::mail::Address;
 use crate::mail::bounce::{self, Cause};
 use crate::suppression::{Entry, Reason};
@@ -29,12 +26,11 @@ use crate::transport::{Answer, Stage, Verdict, gist};
 const MAX_DOUBTS: u32 = 3;
 /// This many of an issue's readers refused in a row for one reason: it is not about them.
 const MAX_REFUSALS: u32 = 20;
-/// Deliveries that have had no slot for this long are given back, for another node to try.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Outlet {
     pub account: Arc<Account>,
-    pub lines: HashMap<LaneId, Line>,
+    /// Empty while the account has failed.
+    pub lines: Lines,
     pub pool: Pool,
     pub pace: Pace,
     /// The account has failed in its present revision, whether or not the database says so yet.
@@ -43,58 +39,12 @@ pub struct Outlet {
     last_sender: Option<Address>,
 }
 
-/// The head of a lane.
-pub struct Line {
-    pub lane: Arc<Lane>,
-    pub place: Place,
-    pub held: VecDeque<Delivery>,
-    /// The database may have more for this lane.
-    pub more: bool,
-    /// Where the next pick goes on.
-    pub reached: DeliveryId,
-    moved_at: Timestamp,
-    /// The reason of the last refusals, and how many in a row had it.
-    refusals: (String, u32),
-}
-
-impl Line {
-    pub fn new(lane: Arc<Lane>, place: Place) -> Self {
-        Self {
-            lane,
-            place,
-            held: VecDeque::new(),
-            more: true,
-            reached: DeliveryId(0),
-            moved_at: Timestamp::default(),
-            refusals: Default::default(),
-        }
-    }
-
-    /// Deliveries may have come into the lane, or back into it.
-    pub fn look_again(&mut self) {
-        (self.more, self.reached) = (true, DeliveryId(0));
-    }
-
-    pub fn extend(&mut self, deliveries: impl Iterator<Item = Delivery>, now: Timestamp) {
-        self.held.extend(deliveries);
-        // A delivery that was given back is older than those that were picked meanwhile.
-        self.held.make_contiguous().sort_by_key(|delivery| delivery.row.id);
-        self.moved_at = now;
-    }
-
-    pub fn give_back_if_stuck(&mut self, now: Timestamp) {
-        if now.since(self.moved_at) > LONGEST_WAIT {
-            self.held.clear();
-        }
-    }
-}
-
 impl Outlet {
     pub fn new(account: Arc<Account>) -> Self {
         let (pool, pace) = Default::default();
         let mut outlet = Self {
             account: account.clone(),
-            lines: HashMap::new(),
+            lines: Lines::default(),
             pool,
             pace,
             failed: false,
@@ -116,18 +66,6 @@ impl Outlet {
 
     pub fn works(&self) -> bool {
         !self.failed
-    }
-
-    /// The line whose turn it is. It may be empty, if its next delivery is being fetched: nothing
-    /// less urgent should take the slot meanwhile.
-    pub fn first_line(&self) -> Option<(Rank, &Line)> {
-        let waiting = self.lines.values().filter(|line| self.works() && (line.more || !line.held.is_empty()));
-        let ranked = waiting.map(|line| (line.place.rank(line.held.front().map(|next| next.row.id)), line));
-        ranked.min_by_key(|(rank, _)| *rank)
-    }
-
-    pub fn held(&self) -> usize {
-        self.lines.values().map(|line| line.held.len()).sum()
     }
 
     /// Acts on the provider's answer about `delivery`, which was mailed `from` that address.
@@ -158,7 +96,7 @@ impl Outlet {
             Verdict::Throttled => {
                 effects.push(Effect::Slow { account: account.id, rate: self.pace.note_throttle(now, usual_rate) });
                 if let Some(batch) = lane.batch_of(row.id) {
-                    self.lines.entry(lane.id).and_modify(|line| line.held.retain(|held| !batch.contains(&held.row.id)));
+                    self.lines.update(lane.id, |line| line.held.retain(|held| !batch.contains(&held.row.id)));
                     effects.push(Effect::Park { batch, like: outcome.clone() });
                 }
             }
@@ -170,7 +108,7 @@ impl Outlet {
         if row.is_of_issue()
             && let Some(fault) = self.issue_fault(lane.id, answer)
         {
-            self.lines.remove(&lane.id);
+            self.lines.remove(lane.id);
             effects.push(Effect::Halt { lane: lane.id, fault });
         }
         effects
@@ -181,15 +119,11 @@ impl Outlet {
         if answer.verdict == Verdict::SenderFault {
             return Some(format!("the sender is refused: {}", answer.text));
         }
-        let (reason, count) = &mut self.lines.get_mut(&lane)?.refusals;
-        if answer.verdict != Verdict::Refused || !answer.text.starts_with(['4', '5']) {
-            *count = 0;
-            return None;
-        }
-        let this = gist(&answer.text);
-        *count = if *reason == this { *count + 1 } else { 1 };
-        *reason = this;
-        (*count >= MAX_REFUSALS).then(|| format!("the provider refused {MAX_REFUSALS} readers in a row: {reason}"))
+        let refused =
+            (answer.verdict == Verdict::Refused && answer.text.starts_with(['4', '5'])).then(|| gist(&answer.text));
+        let in_a_row = self.lines.update(lane, |line| line.count_refusal(refused.as_deref()))?;
+        let reason = refused.filter(|_| in_a_row >= MAX_REFUSALS)?;
+        Some(format!("the provider refused {MAX_REFUSALS} readers in a row: {reason}"))
     }
 
     /// Acts on a connection that could not be opened while `others` were open.
@@ -213,7 +147,7 @@ impl Outlet {
             return None;
         }
         self.failed = true;
-        self.lines.clear();
+        self.lines = Lines::default();
         Some(Effect::Pause(Pause {
             account: account.id,
             revision: account.revision,

@@ -35,7 +35,7 @@ pub fn pools(app: &App) -> Vec<PoolState> {
         working: outlet.pool.working,
         idle: outlet.pool.idle(),
         dialling: outlet.pool.dialling,
-        held: outlet.held(),
+        held: outlet.lines.held(),
         rate: outlet.pace.rate(app.now()),
     });
     let mut states: Vec<_> = states.collect();
