@@ -17,7 +17,7 @@ pub fn line(cells: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         let _ = writer.write_field(guarded.as_bytes());
     }
     let _ = writer.write_record(None::<&[u8]>);
-    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+    String::from_utf8_lossy_owned(writer.into_inner().unwrap_or_default())
 }
 
 /// A cell without that apostrophe, so that an export can be imported again.

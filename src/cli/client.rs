@@ -84,7 +84,7 @@ impl Client {
     /// The id of the newsletter with this name or id, if there is one.
     pub async fn find_newsletter(&self, wanted: &str) -> anyhow::Result<Option<i64>> {
         let page = self.get("/newsletters?limit=1000").await?;
-        let all = page["data"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let all = page["data"].as_array().map_or_default(Vec::as_slice);
         let has_name = |newsletter: &&Value| {
             newsletter["name"].as_str().is_some_and(|name| name.to_lowercase() == wanted.to_lowercase())
         };

@@ -49,7 +49,7 @@ pub(super) async fn keep(tx: &Tx, all: &[(AccountId, &News)], now: Timestamp) ->
         let shown = first.is_none() || !matches!(kind, None | Some(EventKind::Delivered | EventKind::Delayed));
         let source = if shown { shortened(&news.source, MAX_SOURCE).replace('\0', "") } else { String::new() };
         let (recipient, words) =
-            first.map(|finding| (finding.recipients.first().cloned(), finding.words.clone())).unwrap_or_default();
+            first.map_or_default(|finding| (finding.recipients.first().cloned(), finding.words.clone()));
         let row = (account, sha256(&news.source), shown, kind, recipient, news.provider_id.clone(), words, source);
         (shown || kind.is_some() && news.provider_id.is_some()).then_some(row)
     };

@@ -207,7 +207,7 @@ fn invalid(path: &serde_path_to_error::Path, cause: impl ToString) -> Error {
     let cause = cause.to_string();
     let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
     let parent = path.iter().next().map(|_| path.to_string());
-    match cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
+    match cause.strip_circumfix("missing field `", '`') {
         Some(name) => Error::invalid(parent.map_or(name.into(), |parent| format!("{parent}.{name}")), "is missing"),
         None => Error::invalid(parent.unwrap_or("body".into()), crate::text::shortened(cause, 500)),
     }

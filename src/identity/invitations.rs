@@ -99,7 +99,7 @@ pub async fn demo_link(app: &App, owner: &Address, password: Password) -> Result
 }
 
 pub async fn enter_demo(app: &App, ticket: &Ticket) -> Result<Token> {
-    (ticket.purpose == Purpose::Demo).then_some(()).ok_or(Error::NotFound("link"))?;
+    (ticket.purpose == Purpose::Demo).ok_or(Error::NotFound("link"))?;
     let tx = app.store.write().await?;
     let token = sessions::open(app, &tx, PersonId(ticket.subject), false).await?;
     tx.commit().await.map(|()| token)

@@ -122,7 +122,7 @@ pub async fn sign_in(app: &App, Credentials { email, password }: Credentials, cl
     let guess = Guess::make(app, &limits).await?;
     let hash = Person::find(&app.store, &email).await?.map(|person| person.password_hash);
     let wrong = || Error::invalid("password", "is not right for this address");
-    password::matches(password, hash.clone()).await?.then_some(()).ok_or_else(wrong)?;
+    password::matches(password, hash.clone()).await?.ok_or_else(wrong)?;
     guess.was_right(app).await?;
 
     let tx = app.store.write().await?;

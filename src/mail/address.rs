@@ -119,7 +119,7 @@ impl FromStr for Mailbox {
             return text.parse::<Address>().map(Self::from);
         };
         let is_one_line = !name.contains(char::is_control);
-        let name = match name.trim().strip_prefix('"').and_then(|name| name.strip_suffix('"')) {
+        let name = match name.trim().strip_circumfix('"', '"') {
             Some(quoted) => unquote(quoted),
             // Otherwise `a@example.com, B <b@example.com>` would quietly go to the second alone.
             None if name.contains('>') || (name.contains('@') && name.contains([',', ';'])) => {

@@ -1,16 +1,15 @@
 //! DKIM keys and signatures.
 //!
-//! Headers are canonicalised `relaxed`, so a relay may fold them anew, and the body `simple`: the
-//! library's relaxed body hash is wrong for a body that ends in lines of white space.
+//! Headers and body are canonicalised `relaxed`, so a relay may fold the one anew and trim the other's lines.
 
 use anyhow::Context;
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, KeySize};
 use aws_lc_rs::signature::KeyPair as _;
 use encodify::base64::STANDARD;
-use mail_auth::common::crypto::{Algorithm, RsaKey, Sha256, SigningKey};
-use mail_auth::common::headers::{HeaderWriter, Writable};
+use mail_auth::crypto::{Algorithm, RsaKey, Sha256, SigningKey};
 use mail_auth::dkim::{Canonicalization, DkimSigner};
+use mail_auth::headers::{HeaderWriter, Writable};
 use rustls::pki_types::PrivateKeyDer;
 
 use super::submitted::header_names;
@@ -67,7 +66,7 @@ impl Signer {
         let names = SIGNED.into_iter().filter(|name| present.iter().any(|has| has == name) && !replaced.contains(name));
         let signer = DkimSigner::from_key(self).domain(&self.domain).selector(&self.selector).headers(names);
         let signer =
-            signer.header_canonicalization(Canonicalization::Relaxed).body_canonicalization(Canonicalization::Simple);
+            signer.header_canonicalization(Canonicalization::Relaxed).body_canonicalization(Canonicalization::Relaxed);
         Ok(signer.sign(message)?.to_header())
     }
 }

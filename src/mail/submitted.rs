@@ -3,7 +3,7 @@
 //! Its body is left as it is, but for line ends. Of its headers, those that must not travel are
 //! taken out, and a missing Date or Message-ID is added.
 
-use mail_parser::{HeaderName, MessageParser};
+use mail_parser::{HeaderName, MessageParser, MessagePart, PartKind};
 
 use super::{Address, Mailbox};
 use crate::text::one_line;
@@ -101,9 +101,8 @@ impl Head {
         }
         let Some(parsed) = MessageParser::default().parse_headers(head) else { return Ok(Self::default()) };
         let mailboxes = |name| {
-            let addresses =
-                parsed.header_values(name).filter_map(|value| value.as_address()).flat_map(|list| list.iter());
-            addresses.map(|each| {
+            let lists = parsed.headers().all(name).filter_map(|header| header.value().as_address());
+            lists.flat_map(|list| list.mailboxes()).map(|each| {
                 let address: Address = each.address().unwrap_or_default().parse()?;
                 let name = each.name().map(|name| one_line(name).chars().take(200).collect());
                 Ok(Mailbox { name, address })
@@ -115,9 +114,8 @@ impl Head {
         if senders.len() < names.iter().filter(|name| *name == "from" || *name == "sender").count() {
             return Err("its From or Sender header has no address".into());
         }
-        let options = parsed.headers_raw().filter_map(|(name, value)| {
-            Some((name.to_ascii_lowercase().strip_prefix(OURS)?.into(), one_line(value.trim()).into()))
-        });
+        let options =
+            headers(head).into_iter().filter_map(|(name, value)| Some((name.strip_prefix(OURS)?.into(), value)));
         Ok(Self {
             senders,
             to: lenient(HeaderName::To),
@@ -159,7 +157,8 @@ pub fn rewritten(message: &[u8], unwanted: impl Fn(&str) -> bool, defaults: &[(&
 /// The HTML and the text of a whole message, to show it.
 pub fn bodies(message: &[u8]) -> (Option<String>, Option<String>) {
     let Some(parsed) = MessageParser::default().parse(message) else { return (None, None) };
-    let html = parsed.html_bodies().find(|part| part.is_text_html()).and_then(|part| part.text_contents());
-    let text = parsed.text_bodies().find(|part| !part.is_text_html()).and_then(|part| part.text_contents());
+    let is_html = |part: &MessagePart| matches!(part.kind(), PartKind::Html);
+    let html = parsed.html_body().find(is_html).and_then(|part| part.text());
+    let text = parsed.text_body().find(|part| !is_html(part)).and_then(|part| part.text());
     (html.map(Into::into), text.map(Into::into))
 }

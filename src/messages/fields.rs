@@ -126,7 +126,7 @@ impl MessageFields {
             ("headers", self.headers.as_ref().map_or(0, BTreeMap::len), MAX_HEADERS),
             ("attachments", self.attachments.as_ref().map_or(0, Vec::len), MAX_ATTACHMENTS),
         ] {
-            (count <= most).then_some(()).ok_or_else(|| Error::invalid(field, format!("a message may have {most}")))?;
+            (count <= most).ok_or_else(|| Error::invalid(field, format!("a message may have {most}")))?;
         }
         for (name, value) in self.headers.iter().flatten() {
             check_header(name, value)
@@ -160,7 +160,7 @@ impl MessageFields {
     }
 
     pub(super) fn given(&self) -> Data {
-        let mut fields = serde_json::json!(self).as_object_mut().map(std::mem::take).unwrap_or_default();
+        let mut fields = serde_json::json!(self).as_object_mut().map_or_default(std::mem::take);
         fields.retain(|_, value| !value.is_null());
         fields
     }

@@ -89,7 +89,8 @@ pub(super) async fn get(app: &App, delivery: &Picked, id: MessageId) -> Result<R
 }
 
 async fn read(app: &App, ids: &[MessageId], most_bytes: Option<i64>) -> Result<Vec<(MessageId, Ready)>> {
-    let rows: Vec<(MessageId, String, Timestamp, String, Option<String>, Option<BlobId>)> = sql!(
+    type Row = (MessageId, String, Timestamp, String, Option<String>, Option<BlobId>);
+    let rows: Vec<Row> = sql!(
         app.store,
         "SELECT m.id, m.external_id, m.created_at, m.record, b.content, b.blob_id
          FROM {ids} AS r CROSS JOIN messages m CROSS JOIN message_bodies b

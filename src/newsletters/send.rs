@@ -239,7 +239,7 @@ pub async fn hold_all(tx: &Tx, doubt: &str) -> Result<usize> {
     for id in &ids {
         let issue = IssueRow::any(tx, *id).await?;
         let status = if issue.is_unsent() { IssueStatus::Draft } else { IssueStatus::Paused };
-        let earlier = issue.reason.as_ref().map(|reason| format!("{reason}; ")).unwrap_or_default();
+        let earlier = issue.reason.as_ref().map_or_default(|reason| format!("{reason}; "));
         stop(tx, &issue, status, Some(format!("{earlier}held, because {doubt}"))).await?;
     }
     let since = format!("; later {doubt}");

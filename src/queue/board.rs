@@ -281,7 +281,7 @@ impl Board {
         let mut spare = Vec::new();
         for id in Vec::from_iter(self.outlets.keys().copied()) {
             let (limit, excess) =
-                self.outlets.get(&id).map(|outlet| (self.limit(outlet), self.excess(outlet))).unwrap_or_default();
+                self.outlets.get(&id).map_or_default(|outlet| (self.limit(outlet), self.excess(outlet)));
             let Some(outlet) = self.outlets.get_mut(&id) else { continue };
             spare.extend(std::iter::from_fn(|| outlet.pool.take()).take(excess));
             if limit == 0 {

@@ -73,7 +73,7 @@ impl Courier {
 
     /// The outlet is there for as long as one of its couriers is.
     fn with_outlet<T: Default>(&self, act: impl FnOnce(&mut Outlet) -> T) -> T {
-        self.shared.board.lock().outlet(self.account.id).map(act).unwrap_or_default()
+        self.shared.board.lock().outlet(self.account.id).map_or_default(act)
     }
 
     async fn dial(mut self, evicted: Option<Session>) {

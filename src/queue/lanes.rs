@@ -141,7 +141,7 @@ impl Lane {
             _ if suspended => Some("waiting, because the organisation is suspended".into()),
             (None, _) => Some("waiting, because there is no sending account that it may use".into()),
             (_, Some(pause)) => {
-                let words = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+                let words = reason.map_or_default(|reason| format!(": {reason}"));
                 Some(format!("waiting, because {}{words}", pause.explanation()))
             }
             _ => match Self::runnable(db, Some(&[id])).await?.pop() {

@@ -39,5 +39,5 @@ pub async fn completed(texts: &Texts, data: Data) -> Result<Data> {
         });
         *place = json!(format!("[{path}]"));
     }
-    Ok(data.as_object_mut().map(std::mem::take).unwrap_or_default())
+    Ok(data.as_object_mut().map_or_default(std::mem::take))
 }

@@ -241,7 +241,7 @@ pub async fn check_usable(db: &Db, organisation: OrganisationId, id: AccountId) 
 
 pub async fn create(by: &Manager, fields: AccountFields) -> Result<AccountView> {
     for (field, given) in [("name", fields.name.is_some()), ("url", fields.url.is_some())] {
-        given.then_some(()).ok_or(Error::invalid(field, "is missing"))?;
+        given.ok_or(Error::invalid(field, "is missing"))?;
     }
     let tx = by.store.write().await?;
     let id = sql!(

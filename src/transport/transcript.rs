@@ -44,6 +44,6 @@ impl Transcript {
     }
 
     pub fn lines(&self) -> Vec<Said> {
-        self.0.as_ref().map(|lines| lines.lock().clone()).unwrap_or_default()
+        self.0.as_ref().map_or_default(|lines| lines.lock().clone())
     }
 }

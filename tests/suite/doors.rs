@@ -123,7 +123,10 @@ async fn resends_api_has_its_own_errors_times_and_batches() {
     let fetched =
         merged(email, json!({"subject": "File", "attachments": [{"path": format!("{}/healthz", world.base)}]}));
     post("/emails", fetched.clone()).await.ok();
-    assert_eq!(world.relay.mail("r1@example.org", "File").await.parsed().attachment(0).unwrap().contents(), b"ok\n");
+    assert_eq!(
+        world.relay.mail("r1@example.org", "File").await.parsed().attachments().next().unwrap().decoded(),
+        &b"ok\n"[..]
+    );
     let tenant = world.organisation("shop", "send").await;
     assert_has(
         text(&Answer::to(request("/emails").bearer_auth(&tenant.key).json(&fetched)).await.body["message"]),

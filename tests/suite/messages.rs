@@ -2,7 +2,6 @@
 
 use encodify::base64::STANDARD;
 use futures_util::future::join_all;
-use mail_parser::MimeHeaders;
 use reqwest::Method;
 
 use crate::support::*;
@@ -91,8 +90,8 @@ async fn attachments_and_inline_images_arrive_byte_for_byte() {
     assert_eq!(copy.text(), "a\nb\nc\nd");
     let parsed = copy.parsed();
     let file = |name: &str| parsed.attachments().find(|part| part.attachment_name() == Some(name)).unwrap();
-    assert_eq!(file("řádky \"1\".txt").contents(), b"a\nb\r\nc\rd");
-    assert!(file("invoice.pdf").contents() == large && file("invoice.pdf").is_content_type("application", "pdf"));
+    assert_eq!(file("řádky \"1\".txt").decoded(), &b"a\nb\r\nc\rd"[..]);
+    assert!(file("invoice.pdf").decoded() == large && file("invoice.pdf").is_content_type("application", "pdf"));
     assert_eq!(file("logo.png").content_id(), Some("logo"));
     assert_has(&copy.raw(), "multipart/related");
 }

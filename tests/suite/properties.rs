@@ -1,7 +1,7 @@
 //! Seeded property tests of the pure parts.
 
 use postrider::clock::Timestamp;
-use postrider::mail::{Address, Body, Format, Letter, Links, Mailbox, Source, render};
+use postrider::mail::{Address, Body, Format, Letter, Links, Mailbox, Source, dkim, render};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -68,5 +68,17 @@ proptest! {
     fn a_mailbox_survives_being_stored_as_text(name in "[a-c\"\\\\ <>@,;é]{1,12}") {
         let mailbox = Mailbox { name: Some(name), address: "a@example.com".parse().unwrap() };
         prop_assert_eq!(mailbox.to_string().parse::<Mailbox>(), Ok(mailbox));
+    }
+}
+
+/// Gmail fails a signature that is folded right after `b=`, and where the folds fall depends on the names.
+#[test]
+fn a_dkim_signature_starts_on_the_line_of_its_tag() {
+    let key = dkim::Keys::generate().unwrap().private;
+    for length in 1..64 {
+        let signer = dkim::Signer::new(format!("{}.com", "a".repeat(length)), "b".repeat(length), &key).unwrap();
+        let header = signer.sign(b"From: a@example.com\r\nSubject: b\r\n\r\nc\r\n", &[]).unwrap();
+        let signature = header.split(';').find_map(|tag| tag.trim_start().strip_prefix("b=")).unwrap();
+        assert!(!signature.starts_with(char::is_whitespace), "{header}");
     }
 }

@@ -68,8 +68,9 @@ async fn the_database_of_each_release_opens_whole_and_its_waiting_mail_goes() {
         api.patch("/accounts/1", json!({"url": world.relay.url()})).await;
         api.post("/sending/resume", json!({})).await;
         let invoice = world.relay.mail("buyer@example.org", "Receipt").await;
-        assert_eq!(mail_parser::MimeHeaders::attachment_name(invoice.parsed().attachment(0).unwrap()), Some("a.bin"));
-        assert_eq!(invoice.parsed().attachment(0).unwrap().contents(), [0, 1, 2]);
+        let invoice = invoice.parsed();
+        let file = invoice.attachments().next().unwrap();
+        assert_eq!((file.attachment_name(), &*file.decoded()), (Some("a.bin"), &[0, 1, 2][..]));
         assert_counts(&api.closed(text(&then["waiting_issue"]), "sent").await, &[("sent", 1), ("skipped", 1)]);
         assert_has(&world.relay.mail("r2@example.org", "Second").await.html(), "Hello, Bo");
     }

@@ -23,7 +23,7 @@ pub fn prove(source: &EventSource, hook: &Hook<'_>, now: Timestamp) -> Result<()
         return Err(Refusal::Unproven("its signature is wrong or missing"));
     }
     let is_fresh = timestamp.parse().is_ok_and(|seconds: i64| seconds.abs_diff(now.seconds()) <= TOLERANCE_SECONDS);
-    is_fresh.then_some(()).ok_or(Refusal::Unproven("its time is more than five minutes from this server's"))
+    is_fresh.ok_or(Refusal::Unproven("its time is more than five minutes from this server's"))
 }
 
 pub fn read(event: &Value) -> Option<News> {

@@ -64,7 +64,7 @@ pub async fn open(app: &App, source: &EventSource, hook: &Hook<'_>) -> Result<Op
         fetch(app, hook, at_aws("SubscribeURL")?).await?;
         tracing::info!(account = %hook.account, "the subscription to the SNS topic is confirmed");
     }
-    let message = Some(text(&envelope["Message"])).filter(|_| envelope["Type"] == "Notification");
+    let message = (envelope["Type"] == "Notification").then(|| text(&envelope["Message"]));
     Ok(message.map(|message| serde_json::from_str(message).unwrap_or_else(|_| message.into())))
 }
 

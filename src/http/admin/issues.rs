@@ -89,7 +89,7 @@ async fn one(page: Page, By(by): By<Viewer>, Path(id): Path<IssueId>) -> Shown {
         Some(progress) => figures::finishing_time(&by, &issue, progress).await?,
         None => None,
     };
-    let groups = groups(&issue, progress.as_ref().map(|progress| progress.counts).unwrap_or_default());
+    let groups = groups(&issue, progress.as_ref().map_or_default(|progress| progress.counts));
     show!(
         page,
         issue.subject.plain(),

@@ -62,8 +62,7 @@ async fn home(mut page: Page, By(by): By<Viewer>) -> Shown {
         (page.figures(trend).as_deref().map(charts), page.figures(depth), page.figures(concerns));
     page.live |=
         running.iter().any(|issue| issue.status.is("sending")) || depth.as_ref().is_some_and(|depth| depth.queued > 0);
-    let counts =
-        progress.into_iter().map(|progress| page.figures(progress).map(|progress| progress.counts).unwrap_or_default());
+    let counts = progress.into_iter().map(|progress| page.figures(progress).map_or_default(|progress| progress.counts));
     let running = running.into_iter().zip(counts).collect();
     let age = depth.as_ref().and_then(|depth| depth.oldest).map(|oldest| oldest.age(by.now()));
     show!(

@@ -105,7 +105,7 @@ impl Page {
     }
 
     pub fn url(&self) -> String {
-        self.uri.path_and_query().map(ToString::to_string).unwrap_or_default()
+        self.uri.path_and_query().map_or_default(ToString::to_string)
     }
 
     pub fn under(self, path: impl Into<String>, name: impl Into<String>) -> Self {

@@ -54,7 +54,7 @@ async fn import(By(by): By<Editor>, request: Request) -> Result<Json<Value>> {
     let Barred { created, duplicates, rejected, rejections } =
         barred::import(&by, BarredOptions::default(), file).await?;
     recount::note_change(&by, by.organisation);
-    let first = rejections.first().map(|first| format!(", such as {first}")).unwrap_or_default();
+    let first = rejections.first().map_or_default(|first| format!(", such as {first}"));
     Ok(Json(json!({"said": format!("Added {created}, knew {duplicates} already, and rejected {rejected}{first}.")})))
 }
 

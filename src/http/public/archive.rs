@@ -62,7 +62,7 @@ async fn card(State(app): State<App>, Path((slug, id)): Path<(String, IssueId)>)
 
 async fn feed(State(app): State<App>, Path(slug): Path<String>) -> Answer<impl IntoResponse> {
     let publication = Publication::by_slug(&app.store, &slug).await?;
-    publication.archive.then_some(()).ok_or(Error::NotFound("page"))?;
+    publication.archive.ok_or(Error::NotFound("page"))?;
     let entries = archive::entries(&app, &publication, None, 30).await?;
     let id = format!("{}/#newsletter-{}", app.settings.public_base(), publication.id);
     let feed = Feed { id, name: &publication.branding.name, url: publication.url(&app.settings), entries };

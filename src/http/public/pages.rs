@@ -91,7 +91,7 @@ async fn home(
 /// Also takes the form that is embedded in other sites.
 async fn sign_up(State(app): State<App>, visitor: Visitor, Path(slug): Path<String>, request: Request) -> Answer {
     let publication = Publication::by_slug(&app.store, &slug).await?;
-    publication.signup.then_some(()).ok_or(Error::NotFound("page"))?;
+    publication.signup.ok_or(Error::NotFound("page"))?;
     let form: Form = parse_form(&whole_body(request, MAX_FORM).await?)?;
     let (branding, locale) =
         (&publication.branding, &form.locale.clone().or(visitor.locale).unwrap_or(publication.branding.locale.clone()));

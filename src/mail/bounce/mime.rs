@@ -6,7 +6,8 @@
 
 use std::sync::LazyLock;
 
-use mail_parser::MessageParser;
+use mail_parser::decoders::charsets;
+use mail_parser::{Encoding, HeaderForm, html_to_text};
 use regex::Regex;
 
 use super::text::{Fields, fields, pattern, split_field, value};
@@ -110,16 +111,19 @@ impl Part<'_> {
             Some(charset) if body.is_ascii() || str::from_utf8(body).is_err() => charset.as_str(),
             _ => "utf-8",
         };
-        let decode = |encoding: &str| {
-            let header =
-                format!("Content-Type: text/plain; charset={charset}\nContent-Transfer-Encoding: {encoding}\n\n");
-            let mail = [header.as_bytes(), body].concat();
-            Some(MessageParser::default().parse(&mail)?.body_text(0)?.replace('\r', ""))
+        let encoding = match value(&self.header, "content-transfer-encoding").to_ascii_lowercase() {
+            name if name.starts_with("base64") => Encoding::Base64,
+            name if name.starts_with("quoted-printable") => Encoding::QuotedPrintable,
+            _ => Encoding::None,
         };
-        let text = decode(value(&self.header, "content-transfer-encoding")).or_else(|| decode("8bit"));
-        let text = text.unwrap_or_default();
+        // Some notices name an encoding that they do not use.
+        let decoded = match encoding.decode_checked(body) {
+            (_, true) if encoding == Encoding::Base64 && body.contains(&b' ') => body.into(),
+            (decoded, _) => decoded,
+        };
+        let text = charsets::decode(charset.as_bytes(), &decoded).replace('\r', "");
         match self.media_type.as_str() {
-            "text/html" => mail_parser::decoders::html::html_to_text(&BLOCK_END.replace_all(&text, "<br>")),
+            "text/html" => html_to_text(&BLOCK_END.replace_all(&text, "<br>")),
             _ => text,
         }
     }
@@ -127,9 +131,7 @@ impl Part<'_> {
 
 /// A header value with its encoded words decoded.
 pub fn decoded(value: &str) -> String {
-    let mail = format!("Subject: {value}\n\n");
-    let message = MessageParser::default().parse_headers(mail.as_bytes());
-    message.as_ref().and_then(|message| message.subject()).unwrap_or(value).trim().to_owned()
+    HeaderForm::Text.parse(value.as_bytes()).value().as_text().unwrap_or(value).trim().to_owned()
 }
 
 fn split_line(text: &[u8]) -> (&[u8], &[u8]) {

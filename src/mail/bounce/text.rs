@@ -80,7 +80,7 @@ pub fn value<'a>(fields: &'a [(String, String)], name: &str) -> &'a str {
 pub fn addresses(text: &str) -> impl Iterator<Item = &str> {
     // Sendmail puts an ellipsis between an address and its error, and Exchange a label in front.
     let found = ADDRESS.find_iter(text).filter_map(|found| found.as_str().split("..").next());
-    let found = found.map(|address| address.strip_prefix("SMTP=").unwrap_or(address));
+    let found = found.map(|address| address.trim_prefix("SMTP="));
     found.filter(|address| address.contains('@') && address.len() <= MAX_ADDRESS)
 }
 

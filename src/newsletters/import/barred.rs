@@ -70,7 +70,7 @@ pub async fn import(by: &Editor, options: BarredOptions, bytes: Vec<u8>) -> Resu
                 }
                 Err(cause) => {
                     barred.rejected += 1;
-                    barred.rejections.extend(Some(cause).filter(|_| barred.rejections.len() < REJECTIONS_SHOWN));
+                    barred.rejections.extend((barred.rejections.len() < REJECTIONS_SHOWN).then_some(cause));
                 }
             }
         }
@@ -109,7 +109,7 @@ fn each_row(file: File, take: &dyn Fn(Row) -> bool) -> Result<(), String> {
             }
         }
     }
-    found.then_some(()).ok_or("no column is named email or holds addresses".into())
+    found.ok_or("no column is named email or holds addresses".into())
 }
 
 fn reason_for(word: &str) -> Option<Reason> {

@@ -59,7 +59,7 @@ fn read_head(rows: &mut Rows, mapping: &Mapping) -> Result<Option<Head>, String>
     if header.is_none() && first_data.is_none() {
         return Ok(None);
     }
-    let labels = header.and_then(|at| head.drain(..=at).next_back()).map(|row| row.cells).unwrap_or_default();
+    let labels = header.and_then(|at| head.drain(..=at).next_back()).map_or_default(|row| row.cells);
     Ok(Some((labels, head)))
 }
 

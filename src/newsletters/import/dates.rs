@@ -39,7 +39,7 @@ pub fn parse(cell: &str, order: DateOrder) -> Option<Timestamp> {
     }
     // What most exports have, and far quicker than the pattern.
     if let Ok(time) = cell.parse::<jiff::Timestamp>() {
-        return Some(Timestamp::from(time)).filter(|_| cell.starts_with(['1', '2']));
+        return cell.starts_with(['1', '2']).then(|| time.into());
     }
     if cell.len() == 19
         && let Ok(time) = cell.parse::<jiff::civil::DateTime>()

@@ -28,7 +28,7 @@ pub struct Entry {
 /// A cell as an address, in the forms that people paste.
 pub fn mailbox(cell: &str) -> Result<Mailbox, String> {
     let cell = cell.trim().trim_start_matches("mailto:").trim_matches(['\u{200b}', '\u{feff}']);
-    cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).parse()
+    cell.strip_circumfix('"', '"').unwrap_or(cell).parse()
 }
 
 /// What holds for every row of a table.

@@ -82,10 +82,13 @@ impl<'a> Merger<'a> {
 
         let tx = self.app.store.write().await?;
         let erased = privacy::erased_among(self.app, &tx, newsletter, &keys).await?;
+        // While PostgreSQL takes lists to be short, only the order holds it to the index of addresses.
         let mut people: Vec<Person> = sql!(
             tx,
             "SELECT s.id, s.email, s.email_key, s.name, s.fields, s.tags, s.locale, s.status, s.status AS stored_status, s.import_id
-             FROM {distinct} AS r CROSS JOIN subscribers s WHERE s.newsletter_id = {newsletter} AND s.email_key = r.key",
+             FROM {distinct} AS r CROSS JOIN subscribers s
+             WHERE s.id = (SELECT id FROM subscribers WHERE newsletter_id = {newsletter} AND email_key BETWEEN r.key AND r.key
+                           ORDER BY email_key LIMIT 1)",
             distinct,
             newsletter,
         )

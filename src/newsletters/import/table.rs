@@ -11,7 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::entry::mailbox;
 use crate::spreadsheet::unguarded;
 
-const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How much of the file's start is looked at to find its separator.
 const SAMPLE: u64 = 64 * 1024;
 /// A row with more bytes than this is a quote that was never closed, or no table at all.

@@ -176,12 +176,11 @@ pub async fn export(
             reader.name.clone().unwrap_or_default(),
             crate::text::word(&reader.status),
             reader.tags.iter().collect::<Vec<_>>().join(", "),
-            reader.locale.as_ref().map(|locale| locale.as_str().into()).unwrap_or_default(),
+            reader.locale.as_ref().map_or_default(|locale| locale.as_str().into()),
             reader.created_at.to_string(),
         ];
         spreadsheet::line(
-            own.into_iter()
-                .chain(fields.iter().map(|name| reader.fields.get(name).map(crate::text::word).unwrap_or_default())),
+            own.into_iter().chain(fields.iter().map(|name| reader.fields.get(name).map_or_default(crate::text::word))),
         )
     };
     let pieces = stream::try_unfold(

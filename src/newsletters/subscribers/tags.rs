@@ -27,7 +27,7 @@ impl Tags {
     pub fn extend(&mut self, tags: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), String> {
         self.0.extend(tags.into_iter().map(|tag| normal(tag.as_ref())).filter(|tag| !tag.is_empty()));
         let fits = self.0.len() <= MAX_TAGS && self.0.iter().all(|tag| tag.chars().count() <= 100);
-        fits.then_some(()).ok_or(format!("a reader may have {MAX_TAGS} tags, each of 100 characters"))
+        fits.ok_or(format!("a reader may have {MAX_TAGS} tags, each of 100 characters"))
     }
 
     pub fn remove(&mut self, tags: &[String]) {

@@ -37,7 +37,7 @@ impl Copy {
 
     /// A header's value as it stands on the wire.
     pub fn header(&self, name: &str) -> Option<String> {
-        self.parsed().header_raw(name).map(|value| value.trim().into())
+        self.parsed().headers().get(name).map(|header| String::from_utf8_lossy(header.raw_value()).trim().into())
     }
 
     pub fn unsubscribe_url(&self) -> String {

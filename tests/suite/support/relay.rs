@@ -323,7 +323,7 @@ impl State {
     async fn log_in(&self, stream: &mut Stream, argument: &str) -> io::Result<bool> {
         let decoded = |text: &str| String::from_utf8(STANDARD.decode(text).unwrap()).unwrap();
         let [mechanism, user, password] = self.setup.auth.unwrap();
-        let mut given = argument.strip_prefix("PLAIN ").map(decoded).unwrap_or_default();
+        let mut given = argument.strip_prefix("PLAIN ").map_or_default(decoded);
         if argument == "LOGIN" {
             for prompt in ["login name", "secret"] {
                 say(stream, &format!("334 {}", STANDARD.encode(prompt))).await?;
