@@ -175,7 +175,7 @@ impl Board {
     /// have had to wait anyway: no other connection is to be had, and its lane has a backlog.
     pub fn take_ahead(&mut self, account: &Account, now: Timestamp) -> Option<Delivery> {
         let outlet = self.outlets.get(&account.id)?;
-        let saturated = outlet.pool.idle() == 0 && !outlet.pool.may_grow(usize::MAX, self.limit(outlet), now);
+        let saturated = outlet.pool.idle() == 0 && outlet.pool.is_full(self.limit(outlet), now);
         let unchanged = outlet.account.revision == account.revision && outlet.pool.size() <= self.limit(outlet);
         if !(saturated || self.busy() >= self.concurrency) || !unchanged || account.host_cap.is_some() {
             return None;

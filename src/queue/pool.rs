@@ -35,8 +35,12 @@ impl Pool {
 
     /// Whether to open one more, for `waiting` deliveries and within `limit`.
     pub fn may_grow(&self, waiting: usize, limit: usize, now: Timestamp) -> bool {
+        !self.is_full(limit, now) && self.dialling < self.working.max(1).min(waiting)
+    }
+
+    pub fn is_full(&self, limit: usize, now: Timestamp) -> bool {
         let ceiling = self.ceiling.filter(|(_, until)| now < *until).map_or(limit, |(ceiling, _)| ceiling);
-        self.size() < limit.min(ceiling) && self.dialling < self.working.max(1).min(waiting)
+        self.size() >= limit.min(ceiling)
     }
 
     /// Notes that a connection was refused. Says whether others are open, so that it was only one too many.

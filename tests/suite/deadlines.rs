@@ -30,6 +30,17 @@ async fn a_shutdown_gives_up_on_a_silent_provider_and_the_log_says_why_a_message
 }
 
 #[tokio::test]
+async fn no_message_waits_behind_a_silent_one_while_more_connections_may_be_opened() {
+    let world = World::new().await;
+    world.relay.on(At::Dot, None, || Act::Hold);
+    let message = world.message(json!({"to": readers(10)})).await;
+    world.relay.holding(10).await;
+    world.relay.behave();
+    world.wait(&message, "status", "sent").await;
+    world.relay.assert_once_each(&readers(10));
+}
+
+#[tokio::test]
 async fn a_request_that_could_not_be_begun_is_no_doubt() {
     // Nobody else can take this port, and it refuses connections.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
