@@ -23,6 +23,7 @@ use sqlx::{
     SqlSafeStr, Sqlite, Type,
 };
 use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
 
 use crate::error::{Error, Result};
 
@@ -67,8 +68,28 @@ macro_rules! with_executor {
 
 /// A server that has gone without closing its connections would otherwise be waited for until TCP gives up.
 async fn in_time<T>(source: &Source<Postgres>, run: impl Future<Output = Result<T>>) -> Result<T> {
-    let patience = Duration::from_secs(if matches!(source, Source::Pool(_)) { 120 } else { 20 });
-    tokio::time::timeout(patience, run).await.map_err(|_| Error::Database("it does not answer".into()))?
+    tokio::select! {
+        biased;
+        result = run => result,
+        () = silence(source) => Err(Error::Database("it does not answer".into())),
+    }
+}
+
+/// Ends when a statement should have been answered. A count of millions of rows can take minutes, so
+/// a read is waited for as long as the server says that it is at work on a long one.
+async fn silence(source: &Source<Postgres>) {
+    const PATIENCE: Duration = Duration::from_secs(20);
+    const IS_AT_WORK: &str = "SELECT EXISTS (SELECT 1 FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name = current_setting('application_name')
+          AND state = 'active' AND query_start < now() - INTERVAL '30 seconds')";
+    let Source::Pool(pool) = source else { return sleep(PATIENCE).await };
+    loop {
+        sleep(3 * PATIENCE).await;
+        let answer = timeout(PATIENCE, Box::pin(sqlx::query_scalar(IS_AT_WORK).fetch_one(pool))).await;
+        if !matches!(answer, Ok(Ok(true))) {
+            return;
+        }
+    }
 }
 
 impl Db {
