@@ -24,7 +24,7 @@ use tokio::task::JoinHandle;
 pub use connect::DATABASE_FILE;
 pub use signals::{Signal, Signals};
 pub(crate) use sql::sql;
-pub use sql::{Db, Fragment, LongTexts, Param, Params, Rows, When};
+pub use sql::{Db, Fragment, LongTexts, Param, Params, Past, Rows, When};
 pub use writer::Tx;
 
 use crate::clock::Timestamp;

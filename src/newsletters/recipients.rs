@@ -15,7 +15,7 @@ use crate::mail::Address;
 use crate::page::{Page, Paging};
 use crate::queue::Status;
 use crate::queue::report::{self, Attempt};
-use crate::store::{Param, Params, Rows, When, sql};
+use crate::store::{Param, Params, Past, Rows, When, sql};
 use crate::tenancy::Viewer;
 
 #[derive(Serialize, sqlx::FromRow, ToSchema)]
@@ -83,11 +83,11 @@ struct First {
 
 impl Param<'_> for First {
     fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
-        let (lane, after, count) = (params.add(self.lane), params.add(self.after), params.add(self.count));
+        let (lane, count) = (params.add(self.lane), params.add(self.count));
         let only = params.add(When("id = ?", self.only));
         if let Some(kind) = self.event {
             let (kind, statuses) = (params.add(kind), self.statuses.iter().map(|status| (status,)));
-            let statuses = params.add(Rows::new("status TEXT", statuses));
+            let (statuses, after) = (params.add(Rows::new("status TEXT", statuses)), params.add(self.after));
             let rows = format!(
                 "events e CROSS JOIN deliveries WHERE e.lane_id = {lane} AND kind = {kind} AND delivery_id > {after}"
             );
@@ -96,11 +96,9 @@ impl Param<'_> for First {
                 .into();
         }
         let each = self.statuses.into_iter().map(|status| {
-            let rows = format!(
-                "deliveries WHERE lane_id = {lane} AND status = {} AND id > {after} AND {only}",
-                params.add(status)
-            );
-            format!("SELECT id FROM (SELECT id FROM {rows} ORDER BY id LIMIT {count}) AS part")
+            let next = params.add(Past("status", status, self.after));
+            let rows = format!("deliveries WHERE lane_id = {lane} AND {next} AND {only}");
+            format!("SELECT id FROM (SELECT id FROM {rows} ORDER BY status, id LIMIT {count}) AS part")
         });
         format!("({} ORDER BY id LIMIT {count})", each.collect::<Vec<_>>().join(" UNION ALL ")).into()
     }

@@ -99,13 +99,16 @@ pub struct Subscriber {
 
 /// Subscribers as callers see them. One whose address has bounced is `undeliverable` on every list
 /// for as long as that suppression stands.
+///
+/// It has no join, after which PostgreSQL would sort the whole list for each page.
 pub(super) const SHOWN: Fragment = Fragment(
-    "(SELECT s.id, s.newsletter_id, n.organisation_id, s.email, s.email_key, s.name, s.fields, s.tags, s.locale, s.created_at,
+    "(SELECT s.id, s.newsletter_id, (SELECT organisation_id FROM newsletters WHERE id = s.newsletter_id) AS organisation_id,
+             s.email, s.email_key, s.name, s.fields, s.tags, s.locale, s.created_at,
              CASE WHEN s.status = 'active' AND EXISTS (
                  SELECT 1 FROM suppressions x WHERE x.email_key = s.email_key AND x.reason IN ('hard_bounce', 'soft_bounces')
-                 AND COALESCE(x.organisation_id, n.organisation_id) = n.organisation_id)
+                 AND (x.organisation_id IS NULL OR x.organisation_id = (SELECT organisation_id FROM newsletters WHERE id = s.newsletter_id)))
              THEN 'undeliverable' ELSE s.status END AS status
-      FROM subscribers s JOIN newsletters n ON n.id = s.newsletter_id) AS d",
+      FROM subscribers s) AS d",
 );
 
 async fn load(by: &Tenant, db: &Db, id: SubscriberId) -> Result<Subscriber> {

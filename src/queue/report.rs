@@ -10,7 +10,7 @@ use super::Status;
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, DeliveryId, LaneId};
-use crate::store::{Db, Rows, sql};
+use crate::store::{Db, Past, Rows, sql};
 use crate::transport::{Stage, Verdict, gist};
 
 /// `total` is always the sum of the other five.
@@ -86,11 +86,9 @@ pub async fn reasons(db: &Db, lane: LaneId) -> Result<Vec<(String, i64)>> {
         loop {
             let notes: Vec<(DeliveryId, Option<String>)> = sql!(
                 db,
-                "SELECT id, note FROM deliveries WHERE lane_id = {lane} AND status = {status} AND id > {after}
-                 ORDER BY id LIMIT 2000",
+                "SELECT id, note FROM deliveries WHERE lane_id = {lane} AND {next} ORDER BY status, id LIMIT 2000",
                 lane,
-                status,
-                after,
+                next = Past("status", status, after.0),
             )
             .all()
             .await?;

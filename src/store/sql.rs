@@ -222,6 +222,22 @@ impl<'q, T: Param<'q>> Param<'q> for When<T> {
     }
 }
 
+/// The rows whose column has this value, past this id: a condition for `ORDER BY column, id`.
+///
+/// It holds both databases to the index on the two. With `=`, PostgreSQL would see that the primary key
+/// gives that order too, and might walk the whole table. With a range, SQLite would not seek the id.
+pub struct Past<T>(pub &'static str, pub T, pub i64);
+
+impl<'q, T: Param<'q>> Param<'q> for Past<T> {
+    fn add_to(self, params: &mut Params<'_>) -> Cow<'static, str> {
+        let (column, value, id) = (self.0, params.add(self.1), params.add(self.2));
+        match params.bound {
+            Bound::Sqlite(..) => format!("{column} = {value} AND id > {id}").into(),
+            Bound::Postgres(..) => format!("({column}, id) > ({value}, {id}) AND {column} <= {value}").into(),
+        }
+    }
+}
+
 /// Many rows as one parameter, to select from like a table: `FROM {rows} AS r`.
 ///
 /// The statement's text does not depend on how many rows there are, so it is prepared once.
